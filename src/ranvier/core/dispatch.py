@@ -1,0 +1,91 @@
+"""Running or recording one primitive, and turning its arguments into tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+import numpy as np
+
+from ranvier.core import autograd, cell
+from ranvier.core import tensor as _tensor
+from ranvier.core.context import context
+from ranvier.core.dtypes import DType, as_dtype, float32, float64
+from ranvier.core.graph import Array, Node, Primitive
+from ranvier.core.number import Number
+from ranvier.core.trace import Check
+
+if TYPE_CHECKING:
+    from ranvier.core.tensor import Tensor
+
+    Operand = Tensor | Array | float
+
+
+def compute(primitive: Primitive, values: list[Any], attrs: dict[str, Any]) -> Any:
+    """Record the primitive if tracing, and otherwise run it."""
+    if context.trace is not None:
+        return Node(primitive, *values, **attrs)
+    try:
+        return context.quiet.run(primitive.compute, *values, **attrs)
+    except ValueError as error:
+        failure = error
+    primitive.infer(*values, **attrs)  # The shape rule explains a mismatch better than NumPy does.
+    raise failure
+
+
+def apply(primitive: Primitive, *inputs: Tensor, **attrs: Any) -> Tensor:
+    sources = [cell.current(tensor) for tensor in inputs]
+    value = compute(primitive, [source._value for source in sources], attrs)
+    result = cell.wrap(value if type(value) is Node else np.asarray(value))
+    if context.grad_enabled and primitive.gradient is not None and value.dtype.kind == "f":
+        for source in sources:
+            if source._requires_grad:
+                autograd.record_primitive(primitive, sources, attrs, result)
+                break
+    return result
+
+
+def constant(array: Array) -> Tensor:
+    """A tensor that takes `array` as its own."""
+    return cell.wrap(array if context.trace is None else context.trace.constant(array))
+
+
+def scalar(number: Any, dtype: DType) -> Tensor:
+    """A Python number as a tensor with no dimensions."""
+    if type(number) is Number and context.trace is not None:
+        return cell.wrap(context.trace.number(number, dtype))
+    return constant(context.quiet.run(np.array, number, dtype))
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number | np.bool_)
+
+
+def is_tensor(value: Any) -> TypeGuard[Tensor]:
+    """Whether `value` is a tensor."""
+    return isinstance(value, _tensor.Tensor)
+
+
+def as_operand(value: Any) -> Tensor:
+    """Let an array, list or number stand wherever a tensor can. Python floats become float32, as in PyTorch."""
+    if isinstance(value, _tensor.Tensor):
+        return value
+    if type(value) is Number and isinstance(value, float):
+        return scalar(value, float32)
+    array = np.array(value)
+    if array.dtype == float64 and not isinstance(value, np.ndarray | np.generic):
+        array = array.astype(float32)
+    as_dtype(array.dtype)
+    return constant(array)
+
+
+def require(holds: Tensor, error: Callable[..., Exception], *details: Tensor) -> None:
+    """Raise `error(*details as arrays)` unless the single boolean `holds` is true.
+
+    A compiled function makes all its checks before it changes any tensor.
+    """
+    condition, *values = [cell.current(tensor)._value for tensor in (holds, *details)]
+    if context.trace is not None:
+        context.trace.checks.append(Check(condition, error, tuple(values)))
+    elif not condition:
+        raise error(*values)

@@ -1,0 +1,242 @@
+"""Operations that rearrange elements without changing them. Most give views."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ranvier.core import cell
+from ranvier.core.dispatch import apply, as_operand, scalar
+from ranvier.core.dtypes import DType
+from ranvier.core.errors import ShapeError
+from ranvier.core.graph import Array, Primitive, Shape
+from ranvier.core.ops.elementwise import promoted
+
+if TYPE_CHECKING:
+    from ranvier.core.tensor import Tensor
+
+# The positions taken along each dimension.
+Region = tuple[range, ...]
+
+
+def as_shape(sizes: Any) -> Shape:
+    """Sizes given one by one, or as one sequence, as plain integers."""
+    if isinstance(sizes, Sequence) and len(sizes) == 1 and isinstance(sizes[0], Sequence):
+        sizes = sizes[0]
+    return tuple(map(operator.index, sizes)) if isinstance(sizes, Sequence) else (operator.index(sizes),)
+
+
+def as_dim(dim: int, ndim: int) -> int:
+    """A dimension counted from the front, whichever end it was counted from."""
+    dim, count = operator.index(dim), max(ndim, 1)
+    if not -count <= dim < count:
+        raise IndexError(f"dim={dim} does not exist in a tensor with {ndim} dimensions.")
+    return dim % count
+
+
+def as_slices(region: Region) -> tuple[Any, ...]:
+    return (*(slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in region), ...)
+
+
+def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(order.index(dim) for dim in range(len(order)))
+
+
+def _overlapping(parent: Tensor, new: Tensor, shape: Shape | None = None, **_: int) -> Tensor:
+    if shape is not None and math.prod(shape) == parent.numel():
+        return reshape(new, parent.shape)
+    raise RuntimeError("Several elements of this view are one element of its base, so it is read-only. clone() it.")
+
+
+def _infer_expand(x: Any, shape: Shape) -> tuple[Shape, DType]:
+    if len(shape) < x.ndim or any(old not in (1, new) for old, new in zip(x.shape[::-1], shape[::-1])):
+        raise ShapeError(f"Shape {x.shape} cannot be stretched to {shape}: only dimensions of size 1 stretch.")
+    return shape, x.dtype
+
+
+def _infer_unfold(x: Any, dim: int, size: int, step: int) -> tuple[Shape, DType]:
+    if not 0 < size <= x.shape[dim] or step < 1:
+        raise ShapeError(f"Windows of {size} at steps of {step} do not fit dimension {dim} of shape {x.shape}.")
+    return (*x.shape[:dim], (x.shape[dim] - size) // step + 1, *x.shape[dim + 1 :], size), x.dtype
+
+
+def _unfold_gradient(_: int, g: Tensor, out: Tensor, x: Tensor, dim: int, size: int, step: int) -> Tensor:
+    span = g.shape[dim] * step
+    taps = [
+        embed(g[..., tap], x.shape, along(x.shape, dim, range(x.shape[dim])[tap : tap + span : step]))
+        for tap in range(size)
+    ]
+    return sum(taps[1:], taps[0])
+
+
+def _overwrite(base: Array, values: Array, region: Region) -> Array:
+    result = np.array(base, order="C")
+    result[as_slices(region)] = values
+    return result
+
+
+def _infer_concatenate(*parts: Any, dim: int) -> tuple[Shape, DType]:
+    if len({(x.ndim, x.shape[:dim], x.shape[dim + 1 :]) for x in parts}) > 1 or not parts[0].ndim:
+        shapes = ", ".join(str(x.shape) for x in parts)
+        raise ShapeError(f"Tensors joined along dimension {dim} must agree in the others, but got shapes {shapes}.")
+    first = parts[0]
+    return (*first.shape[:dim], sum(x.shape[dim] for x in parts), *first.shape[dim + 1 :]), first.dtype
+
+
+RESHAPE = Primitive(
+    "reshape",
+    lambda x, shape: (shape, x.dtype),
+    lambda x, shape: x.reshape(shape),
+    lambda _, g, out, x, shape: reshape(g, x.shape),
+)
+PERMUTE = Primitive(
+    "permute",
+    lambda x, order: (tuple(x.shape[dim] for dim in order), x.dtype),
+    lambda x, order: x.transpose(order),
+    lambda _, g, out, x, order: permute(g, _inverse(order)),
+)
+EXPAND = Primitive(
+    "expand",
+    _infer_expand,
+    lambda x, shape: np.broadcast_to(x, shape),
+    lambda _, g, out, x, shape: g.sum_to_size(x.shape),
+)
+SLICE = Primitive(
+    "slice",
+    lambda x, region: (tuple(map(len, region)), x.dtype),
+    lambda x, region: x[as_slices(region)],
+    lambda _, g, out, x, region: embed(g, x.shape, region),
+)
+UNFOLD = Primitive(
+    "unfold",
+    _infer_unfold,
+    lambda x, dim, size, step: sliding_window_view(x, size, dim)[(slice(None),) * dim + (slice(None, None, step),)],
+    _unfold_gradient,
+)
+OVERWRITE = Primitive(
+    "overwrite",
+    lambda base, values, region: (base.shape, base.dtype),
+    _overwrite,
+    lambda position, g, out, base, values, region: (
+        take_region(g, region) if position else overwrite(g, values.new_zeros(values.shape), region)
+    ),
+)
+CONCATENATE = Primitive(
+    "concatenate",
+    _infer_concatenate,
+    lambda *parts, dim: np.concatenate(parts, dim),
+    lambda position, g, out, *parts, dim: narrow(
+        g, dim, sum(x.shape[dim] for x in parts[:position]), parts[position].shape[dim]
+    ),
+)
+
+
+def reshape(input: Tensor, *shape: Any) -> Tensor:
+    """The same elements in another shape, as a view. One size may be -1, for whatever is left."""
+    x, sizes = as_operand(input), as_shape(shape)
+    known = math.prod(size for size in sizes if size != -1)
+    resolved = tuple(x.numel() // known if size == -1 and known else size for size in sizes)
+    if math.prod(resolved) != x.numel() or sizes.count(-1) > 1 or min(resolved, default=0) < 0:
+        raise ShapeError(f"Shape {x.shape} has {x.numel()} elements, which cannot be arranged as {sizes}.")
+    return cell.view(x, RESHAPE, lambda parent, new, shape: reshape(new, parent.shape), shape=resolved)
+
+
+def permute(input: Tensor, *dims: Any) -> Tensor:
+    """The dimensions in another order, as a view."""
+    order = tuple(as_dim(dim, input.ndim) for dim in as_shape(dims))
+    if sorted(order) != list(range(input.ndim)):
+        raise ShapeError(f"permute needs each dimension of shape {input.shape} once, but got {as_shape(dims)}.")
+    return cell.view(input, PERMUTE, lambda parent, new, order: permute(new, _inverse(order)), order=order)
+
+
+def expand(input: Tensor, *sizes: Any) -> Tensor:
+    """Dimensions of size 1 stretched, as a view. A size of -1 is left as it is."""
+    wanted = as_shape(sizes)
+    own = (-1,) * (len(wanted) - input.ndim) + input.shape
+    return cell.view(input, EXPAND, _overlapping, shape=tuple(o if w == -1 else w for w, o in zip(wanted, own)))
+
+
+def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """Sliding windows along one dimension, with the place in the window as a new last dimension."""
+    attrs = {"dim": as_dim(dimension, input.ndim), "size": operator.index(size), "step": operator.index(step)}
+    return cell.view(input, UNFOLD, _overlapping, **attrs)
+
+
+def along(shape: Shape, dim: int, positions: range) -> Region:
+    """The region that takes `positions` along one dimension and everything along the others."""
+    return tuple(positions if axis == dim else range(size) for axis, size in enumerate(shape))
+
+
+def take_region(input: Tensor, region: Region) -> Tensor:
+    return cell.view(input, SLICE, overwrite, region=region)
+
+
+def overwrite(base: Tensor, values: Tensor, region: Region) -> Tensor:
+    """A copy of `base` with `values` in `region`."""
+    return apply(OVERWRITE, base, values, region=region)
+
+
+def embed(values: Tensor, shape: Shape, region: Region, fill: float = 0) -> Tensor:
+    """A tensor of `shape` with `values` in `region` and `fill` elsewhere."""
+    return overwrite(expand(scalar(fill, values.dtype), shape), values, region)
+
+
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """`length` positions along one dimension, as a view."""
+    dim = as_dim(dim, input.ndim)
+    positions = range(input.shape[dim])[start:][:length]
+    if len(positions) != length:
+        raise IndexError(f"{length} positions from {start} do not fit dimension {dim} of shape {input.shape}.")
+    return take_region(input, along(input.shape, dim, positions))
+
+
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """Two dimensions exchanged, as a view."""
+    first, second = as_dim(dim0, input.ndim), as_dim(dim1, input.ndim)
+    return permute(input, [{first: second, second: first}.get(dim, dim) for dim in range(input.ndim)])
+
+
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """A run of dimensions merged into one, as a view."""
+    x = as_operand(input)
+    start, stop = as_dim(start_dim, x.ndim), as_dim(end_dim, x.ndim) + 1
+    return reshape(x, (*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:]))
+
+
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    """A new dimension of size 1, as a view."""
+    dim = as_dim(dim, input.ndim + 1)
+    return reshape(input, (*input.shape[:dim], 1, *input.shape[dim:]))
+
+
+def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
+    """Dimensions of size 1 removed, as a view: all of them, or those among `dim`."""
+    chosen = range(input.ndim) if dim is None else [as_dim(d, input.ndim) for d in as_shape(dim)]
+    return reshape(input, [size for axis, size in enumerate(input.shape) if size != 1 or axis not in chosen])
+
+
+def flip(input: Tensor, *dims: Any) -> Tensor:
+    """A copy with the order along `dims` reversed."""
+    chosen = {as_dim(dim, input.ndim) for dim in as_shape(dims)}
+    region = tuple(range(size)[:: -1 if axis in chosen else 1] for axis, size in enumerate(input.shape))
+    return take_region(input, region).clone()
+
+
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Tensors joined along a dimension that they have."""
+    if not len(tensors):
+        raise ValueError("cat needs at least one tensor.")
+    parts = promoted(*tensors)
+    # A tensor of shape (0,) joins anything, so that a result can be grown from an empty one.
+    parts = [x for x in parts if x.shape != (0,)] or parts[:1]
+    return apply(CONCATENATE, *parts, dim=as_dim(dim, parts[0].ndim))
+
+
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Tensors of one shape joined along a new dimension."""
+    return cat([unsqueeze(as_operand(tensor), dim) for tensor in tensors], dim)
