@@ -1,0 +1,114 @@
+"""Image operations on whole NumPy batches of shape (N, C, H, W). Each keeps the type and leaves its input alone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ranvier.core.errors import ShapeError
+from ranvier.core.graph import Array
+
+Size = tuple[int, int]  # Height, width.
+Fill = float | Sequence[float]  # One value, or one for each channel.
+
+
+def as_size(size: Any) -> Size:
+    """A side, or (height, width)."""
+    sides = np.atleast_1d(size)
+    if sides.shape not in ((1,), (2,)) or sides.dtype.kind not in "iu" or sides.min() < 1:
+        raise ValueError(f"A size is a positive whole number of pixels or (height, width), but got {size!r}.")
+    return int(sides[0]), int(sides[-1])
+
+
+def as_type(values: Array, dtype: np.dtype[Any]) -> Array:
+    """Computed values in an image's own type, rounded if that holds whole numbers."""
+    return (values if dtype.kind == "f" else np.rint(values)).astype(dtype, copy=False)
+
+
+def pad(images: Array, left: int, top: int, right: int, bottom: int, fill: Fill = 0, mode: Any = "constant") -> Array:
+    if mode != "constant":
+        return np.pad(images, [(0, 0), (0, 0), (top, bottom), (left, right)], mode)
+    count, channels, height, width = images.shape
+    values = np.array(fill, images.dtype).reshape(-1, 1, 1)
+    if len(values) not in (1, channels):
+        raise ShapeError(f"fill is one value or one for each of the {channels} channels, but got {fill!r}.")
+    # np.pad takes longer to read its arguments than this takes to pad a batch.
+    padded = np.full((count, channels, top + height + bottom, left + width + right), values)
+    padded[:, :, top : top + height, left : left + width] = images
+    return padded
+
+
+def random_crop(images: Array, size: Size, rng: np.random.Generator) -> Array:
+    """A window of `size` from a different place in each image."""
+    count, channels = images.shape[:2]
+    rows, columns = (spare + 1 for spare in _spare(images, size))
+    windows = as_strided(images, (count, channels, rows, columns, *size), images.strides + images.strides[2:])
+    tops, lefts = np.divmod(rng.integers(rows * columns, size=count), columns)
+    return np.ascontiguousarray(windows[np.arange(count), :, tops, lefts])
+
+
+def centre_crop(images: Array, size: Size) -> Array:
+    top, left = (round(spare / 2) for spare in _spare(images, size))
+    return images[:, :, top : top + size[0], left : left + size[1]].copy()
+
+
+def _spare(images: Array, size: Size) -> Size:
+    rows, columns = images.shape[2] - size[0], images.shape[3] - size[1]
+    if rows < 0 or columns < 0:
+        raise ShapeError(f"A crop of {size} does not fit in images of {images.shape[2:]}. Pad or resize them first.")
+    return rows, columns
+
+
+def random_flip(images: Array, axis: int, probability: float, rng: np.random.Generator) -> Array:
+    chosen = rng.random(len(images)) < probability
+    result = images.copy()
+    result[chosen] = np.flip(images[chosen], axis)
+    return result
+
+
+def warp(
+    images: Array,
+    degrees: Array,
+    scales: Array | float = 1.0,
+    right: Array | float = 0.0,
+    down: Array | float = 0.0,
+    *,
+    smooth: bool,
+    fill: Fill = 0,
+) -> Array:
+    """Turn each image anticlockwise and enlarge it about its centre, then move it. `smooth` interpolates bilinearly."""
+    count, channels, height, width = images.shape
+    cos, sin = np.cos(np.radians(degrees)) / scales, np.sin(np.radians(degrees)) / scales
+
+    def source(across: Array, along: Array, side: int) -> Array:
+        """Where on one axis each pixel of the result comes from, in the padded image. Shape (N, 1, H * W)."""
+        start = (side + 1) / 2 - across * ((width - 1) / 2 + right) - along * ((height - 1) / 2 + down)
+        place = np.stack([along, across, start], axis=1).astype(np.float32) @ grid
+        return place.clip(0, side + 1, out=place)[:, None]
+
+    grid = np.ones((3, height * width), np.float32)
+    grid[:2] = np.indices((height, width)).reshape(2, -1)
+    x, y = source(cos, -sin, width), source(sin, cos, height)
+
+    # All that lies outside is read from a border of `fill`, which is wider on the far sides for the second neighbour.
+    padded = pad(images, 1, 1, 2, 2, fill)
+    stride, flat = padded.shape[3], padded.reshape(-1)
+    planes = np.arange(count * channels).reshape(count, channels, 1) * (padded.shape[2] * stride)
+    column, row = (np.floor(x), np.floor(y)) if smooth else (np.rint(x), np.rint(y))
+    places = planes + (row.astype(np.int32) * stride + column.astype(np.int32))
+    if not smooth:
+        return flat.take(places).reshape(images.shape)
+    flat = flat.astype(np.promote_types(images.dtype, np.float32), copy=False)
+    x -= column
+    y -= row
+    above, below = (_mix(flat[first:].take(places), flat[first + 1 :].take(places), x) for first in (0, stride))
+    return as_type(_mix(above, below, y), images.dtype).reshape(images.shape)
+
+
+def _mix(start: Array, end: Array, share: Array) -> Array:
+    """start + share * (end - start), in the memory of `end`."""
+    end -= start
+    end *= share
+    end += start
+    return end
