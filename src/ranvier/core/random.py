@@ -8,14 +8,19 @@ from __future__ import annotations
 import math
 import operator
 import os
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Unpack
 
 import numpy as np
 
 from ranvier.core import cell
-from ranvier.core.dtypes import DType, as_dtype, float32, float64, int32, uint32, uint64
+from ranvier.core.context import no_grad
+from ranvier.core.devices import Device, require_cpu
+from ranvier.core.dispatch import as_operand, is_tensor, require
+from ranvier.core.dtypes import float32, float64, int32, int64, uint32, uint64
 from ranvier.core.graph import Shape
-from ranvier.core.ops.creation import arange, tensor
+from ranvier.core.ops.creation import Options, arange, chosen_dtype, finished, like, tensor
+from ranvier.core.ops.elementwise import broadcast_shapes
 from ranvier.core.ops.movement import as_shape
 from ranvier.core.tensor import Tensor
 
@@ -23,7 +28,8 @@ from ranvier.core.tensor import Tensor
 class Generator:
     """A stream of random numbers. Its whole state is one tensor, which a compiled step advances like any other."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: Device = None) -> None:
+        require_cpu(device)
         self._state = cell.wrap(np.zeros(2, uint64))  # The seed, and the number of draws so far.
         self.manual_seed(int.from_bytes(os.urandom(8)))
 
@@ -70,23 +76,96 @@ def manual_seed(seed: int) -> Generator:
     return default_generator.manual_seed(seed)
 
 
-def rand(
-    *size: Any, generator: Generator | None = None, dtype: DType | None = None, requires_grad: bool = False
-) -> Tensor:
+def initial_seed() -> int:
+    """The seed of the default stream."""
+    return default_generator.initial_seed()
+
+
+def get_rng_state() -> Tensor:
+    """The place that the default stream has reached."""
+    return default_generator.get_state()
+
+
+def set_rng_state(new_state: Tensor) -> None:
+    """Take the default stream back to a place from `get_rng_state`."""
+    default_generator.set_state(new_state)
+
+
+def rand(*sizes: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """Uniform numbers from 0 up to but not including 1."""
-    shape, stream = as_shape(size), generator or default_generator
-    dtype = float32 if dtype is None else as_dtype(dtype)
+    shape, stream = as_shape(sizes if size is None else size), generator or default_generator
+    dtype = chosen_dtype(float32, **options)
+    if dtype.kind != "f":
+        raise TypeError(f"These random numbers are floats, but {dtype} was asked for. Use randint for whole numbers.")
     # As many bits as the type holds exactly, so that nothing rounds up to 1.
     result = (stream.bits(shape) >> 8).to(int32).to(dtype) * 2.0**-24
     if dtype == float64:
         result = result + (stream.bits(shape) >> 3).to(dtype) * 2.0**-53
-    return result.requires_grad_(requires_grad)
+    return finished(result, options)
 
 
-def randn(
-    *size: Any, generator: Generator | None = None, dtype: DType | None = None, requires_grad: bool = False
-) -> Tensor:
+def randn(*sizes: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """Standard normal numbers, by the Box-Muller transform."""
-    radius = (-2 * (1 - rand(*size, generator=generator, dtype=dtype)).log()).sqrt()
-    angle = 2 * math.pi * rand(*size, generator=generator, dtype=dtype)
-    return (radius * angle.cos()).requires_grad_(requires_grad)
+    first, second = (rand(*sizes, size=size, generator=generator, dtype=options.get("dtype")) for _ in range(2))
+    return finished((-2 * (1 - first).log()).sqrt() * (2 * math.pi * second).cos(), options)
+
+
+def randint(
+    low: Any = 0, high: Any = None, size: Any = None, *, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Whole numbers from `low` (or 0) up to but not including `high`: randint(high, size) or randint(low, high, size)."""
+    if size is None:
+        low, high, size = 0, low, high
+    elif high is None:
+        low, high = 0, low
+    if not isinstance(size, Sequence):
+        raise TypeError(f"randint needs a size such as (3,) as its last argument, but got {size!r}.")
+    if high <= low:
+        raise ValueError(f"randint needs low < high, but got {low} and {high}.")
+    return finished(_wide_bits(as_shape(size), generator) % (high - low) + low, options)
+
+
+def _wide_bits(shape: Shape, generator: Generator | None) -> Tensor:
+    """63 random bits for each element: enough that ties, and the bias of a remainder, are too rare to matter."""
+    stream = generator or default_generator
+    return (stream.bits(shape) >> 1).to(int64) * 2**32 + stream.bits(shape).to(int64)
+
+
+def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """The numbers from 0 to n - 1 in a random order."""
+    return finished(_wide_bits(as_shape(n), generator).argsort(), options)
+
+
+def rand_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """Uniform numbers, in the shape and type of `input`."""
+    return rand(input.shape, generator=generator, **like(input, options))
+
+
+def randn_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """Standard normal numbers, in the shape and type of `input`."""
+    return randn(input.shape, generator=generator, **like(input, options))
+
+
+def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Unpack[Options]) -> Tensor:
+    """Whole numbers as from `randint`, in the shape and type of `input`."""
+    return randint(low, high, input.shape, **like(input, options))
+
+
+def normal(
+    mean: Any = 0.0, std: Any = 1.0, size: Any = None, *, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Normal numbers. Without a `size`, there is one for each element of the tensors `mean` and `std`."""
+    given = [x for x in (mean, std) if is_tensor(x)]
+    shape = broadcast_shapes(*(x.shape for x in given)) if size is None else size
+    require(as_operand(std >= 0).all(), lambda: ValueError("A standard deviation cannot be negative."))
+    noise = randn(shape, generator=generator, dtype=chosen_dtype(given[0].dtype if given else float32, **options))
+    with no_grad():
+        return finished(noise * std + mean, options)
+
+
+def bernoulli(input: Tensor, p: Any = None, *, generator: Generator | None = None) -> Tensor:
+    """1 with the probability in each element of `input`, or with probability `p` if it is given, and otherwise 0."""
+    p = input if p is None else p
+    require(as_operand((p >= 0) & (p <= 1)).all(), lambda: ValueError("A probability must be from 0 to 1."))
+    draws = rand(input.shape, generator=generator, dtype=float64 if input.dtype == float64 else float32)
+    return (draws < p).to(input.dtype)

@@ -10,12 +10,25 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ranvier.core import autograd, cell, dtypes
+from ranvier import core
+from ranvier.core import autograd, cell, devices, dtypes
 from ranvier.core.context import context
 from ranvier.core.dtypes import DType
 from ranvier.core.errors import GradientError, ShapeError
 from ranvier.core.graph import Array, Shape
-from ranvier.core.ops import creation, elementwise, indexing, matmul, movement, reduction
+from ranvier.core.ops import (
+    arrangement,
+    creation,
+    elementwise,
+    formulas,
+    indexing,
+    matmul,
+    movement,
+    ordering,
+    reduction,
+    selection,
+    statistics,
+)
 
 if TYPE_CHECKING:
     from ranvier.core.dispatch import Operand
@@ -224,14 +237,49 @@ class Tensor:
 
     # Types
 
-    def to(self, dtype: DType) -> Tensor:
-        return elementwise.cast(self, dtype)
+    device = devices.CPU
+    is_cuda = False
 
-    def new_zeros(self, *size: Any) -> Tensor:
-        return creation.zeros(*size, dtype=self.dtype)
+    def to(self, *targets: Any, copy: builtins.bool = False, **named: Any) -> Tensor:
+        """This tensor in another type, given as `dtype`, `device, dtype` or a tensor to match; itself if unchanged."""
+        dtype = devices.requested_dtype(*targets, **named)
+        converted = self if dtype is None else elementwise.cast(self, dtype)
+        return self.clone() if copy and converted is self else converted
 
-    def new_ones(self, *size: Any) -> Tensor:
-        return creation.ones(*size, dtype=self.dtype)
+    type_as = to
+
+    def cpu(self) -> Self:
+        return self
+
+    contiguous = cpu
+
+    def is_floating_point(self) -> builtins.bool:
+        return self.dtype.kind == "f"
+
+    def new_tensor(self, data: Any, **options: Any) -> Tensor:
+        return creation.tensor(data, **creation.like(self, options))
+
+    def new_full(self, size: Any, fill_value: Any, **options: Any) -> Tensor:
+        return creation.full(size, fill_value, **creation.like(self, options))
+
+    def new_zeros(self, *size: Any, **options: Any) -> Tensor:
+        return self.new_full(size, 0, **options)
+
+    def new_ones(self, *size: Any, **options: Any) -> Tensor:
+        return self.new_full(size, 1, **options)
+
+    new_empty = new_zeros
+
+    def t(self) -> Tensor:
+        return self.T
+
+    def view_as(self, other: Tensor) -> Tensor:
+        return self.reshape(other.shape)
+
+    def expand_as(self, other: Tensor) -> Tensor:
+        return self.expand(other.shape)
+
+    reshape_as = view_as
 
     float, double = _converter(dtypes.float32), _converter(dtypes.float64)
     int, long, bool = _converter(dtypes.int32), _converter(dtypes.int64), _converter(dtypes.bool_)
@@ -320,6 +368,36 @@ class Tensor:
     argmin = reduction.argmin
     any = reduction.any
     all = reduction.all
+    square = formulas.square
+    reciprocal = formulas.reciprocal
+    rsqrt = formulas.rsqrt
+    lerp = formulas.lerp
+    addcmul = formulas.addcmul
+    addcdiv = formulas.addcdiv
+    clamp_min = formulas.clamp_min
+    clamp_max = formulas.clamp_max
+    masked_fill = formulas.masked_fill
+    isnan = formulas.isnan
+    isinf = formulas.isinf
+    logical_not = formulas.logical_not
+    logical_and = formulas.logical_and
+    logical_or = formulas.logical_or
+    ceil = formulas.ceil
+    max = statistics.max
+    min = statistics.min
+    var = statistics.var
+    std = statistics.std
+    norm = statistics.norm
+    softmax = statistics.softmax
+    log_softmax = statistics.log_softmax
+    logsumexp = statistics.logsumexp
+    split = arrangement.split
+    chunk = arrangement.chunk
+    unbind = arrangement.unbind
+    gather = selection.gather
+    scatter = selection.scatter
+    scatter_add = selection.scatter_add
+    argsort = ordering.argsort
 
     # In place
 
@@ -338,3 +416,34 @@ class Tensor:
     __imul__ = mul_ = _in_place(mul)
     __itruediv__ = div_ = _in_place(div)
     clamp_ = _in_place(clamp)
+    lerp_ = _in_place(lerp)
+    addcmul_ = _in_place(addcmul)
+    addcdiv_ = _in_place(addcdiv)
+    masked_fill_ = _in_place(masked_fill)
+    scatter_ = _in_place(scatter)
+    scatter_add_ = _in_place(scatter_add)
+    sqrt_ = _in_place(sqrt)
+    neg_ = _in_place(neg)
+    abs_ = _in_place(abs)
+    exp_ = _in_place(exp)
+    log_ = _in_place(log)
+    pow_ = _in_place(pow)
+    relu_ = _in_place(relu)
+    sigmoid_ = _in_place(sigmoid)
+    tanh_ = _in_place(tanh)
+    clamp_min_ = _in_place(clamp_min)
+    clamp_max_ = _in_place(clamp_max)
+    sign_ = _in_place(sign)
+    erf_ = _in_place(erf)
+
+    def uniform_(self, a: Any = 0, b: Any = 1, *, generator: Any = None) -> Self:
+        return self.copy_(core.random.rand_like(self, generator=generator) * (b - a) + a)
+
+    def normal_(self, mean: Any = 0, std: Any = 1, *, generator: Any = None) -> Self:
+        return self.copy_(core.random.normal(mean, std, self.shape, generator=generator, dtype=self.dtype))
+
+    def bernoulli(self, p: Any = None, *, generator: Any = None) -> Tensor:
+        return core.random.bernoulli(self, p, generator=generator)
+
+    def bernoulli_(self, p: Any = 0.5, *, generator: Any = None) -> Self:
+        return self.copy_(self.bernoulli(p, generator=generator))

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
 from ranvier.core import cell
 from ranvier.core.context import context
+from ranvier.core.devices import Device, require_cpu
 from ranvier.core.dispatch import apply, as_operand, constant, is_number, is_tensor, scalar
 from ranvier.core.dtypes import DType, as_dtype, dtype_of_number, float32, float64, int64
 from ranvier.core.graph import Array, Primitive
-from ranvier.core.number import plain
-from ranvier.core.ops.elementwise import cast, clone
-from ranvier.core.ops.movement import as_shape, expand
+from ranvier.core.number import Number, plain
+from ranvier.core.ops.elementwise import cast, clone, where
+from ranvier.core.ops.movement import as_shape, expand, stack
 
 if TYPE_CHECKING:
     from ranvier.core.tensor import Tensor
@@ -22,15 +23,57 @@ if TYPE_CHECKING:
 COUNT = Primitive("count", lambda size, dtype: ((size,), dtype), lambda size, dtype: np.arange(size, dtype=dtype))
 
 
-def tensor(data: Any, dtype: DType | None = None, *, requires_grad: bool = False) -> Tensor:
-    """A copy of a number, nested lists, an array or a tensor. Python floats become float32."""
+class Options(TypedDict, total=False):
+    """The keywords that every function which makes a tensor takes."""
+
+    dtype: DType | None
+    device: Device
+    requires_grad: bool
+
+
+def chosen_dtype(
+    default: DType, /, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+) -> DType:
+    """Check a new tensor's options, and give its type."""
+    require_cpu(device)
+    return default if dtype is None else as_dtype(dtype)
+
+
+def finished(made: Tensor, options: Options) -> Tensor:
+    """A new tensor as its options ask for it."""
+    made = cast(made, chosen_dtype(made.dtype, **options))
+    return made.requires_grad_() if options.get("requires_grad") else made
+
+
+def like(input: Tensor, options: Options) -> Options:
+    """`options`, with the type of `input` unless they name another."""
+    return options | {"dtype": chosen_dtype(input.dtype, **options)}
+
+
+def _holds_traced_values(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return any(map(_holds_traced_values, data))
+    return is_tensor(data) or type(data) is Number
+
+
+def tensor(data: Any, dtype: DType | None = None, *, device: Device = None, requires_grad: bool = False) -> Tensor:
+    """A copy of a number, an array, a tensor, or nested lists of these. Python floats become float32."""
     if is_tensor(data):
-        result = clone(data.detach())
+        made = clone(data.detach())
+    elif isinstance(data, list | tuple) and context.trace is not None and _holds_traced_values(data):
+        made = stack([tensor(item, dtype) for item in data])
     elif dtype is not None and is_number(data):
-        result = scalar(data, as_dtype(dtype))
+        made = scalar(data, as_dtype(dtype))
     else:
-        result = as_operand(data if dtype is None else np.asarray(data, as_dtype(dtype)))
-    return (result if dtype is None else cast(result, dtype)).requires_grad_(requires_grad)
+        made = as_operand(data if dtype is None else np.asarray(data, as_dtype(dtype)))
+    return finished(made, {"dtype": dtype, "device": device, "requires_grad": requires_grad})
+
+
+def as_tensor(data: Any, dtype: DType | None = None, device: Device = None) -> Tensor:
+    """`data` as a tensor, sharing its memory and history if it is a tensor or an array of the right type."""
+    if is_tensor(data) or (isinstance(data, np.ndarray) and data.dtype == chosen_dtype(data.dtype, dtype)):
+        return finished(data if is_tensor(data) else from_numpy(data), {"dtype": dtype, "device": device})
+    return tensor(data, dtype, device=device)
 
 
 def from_numpy(array: Array) -> Tensor:
@@ -43,29 +86,66 @@ def from_numpy(array: Array) -> Tensor:
     return result
 
 
-def full(size: Any, fill_value: Any, *, dtype: DType | None = None, requires_grad: bool = False) -> Tensor:
+def full(size: Any, fill_value: Any, **options: Unpack[Options]) -> Tensor:
     """A tensor of one repeated value."""
-    dtype = dtype_of_number(fill_value) if dtype is None else as_dtype(dtype)
-    return clone(expand(tensor(fill_value, dtype), as_shape(size))).requires_grad_(requires_grad)
+    value = tensor(fill_value, chosen_dtype(dtype_of_number(fill_value), **options))
+    return finished(clone(expand(value, as_shape(size))), options)
 
 
-def zeros(*size: Any, dtype: DType | None = None, requires_grad: bool = False) -> Tensor:
+def zeros(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of zeros."""
-    return full(as_shape(size), 0.0, dtype=dtype, requires_grad=requires_grad)
+    return full(sizes if size is None else size, 0.0, **options)
 
 
-def ones(*size: Any, dtype: DType | None = None, requires_grad: bool = False) -> Tensor:
+def ones(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of ones."""
-    return full(as_shape(size), 1.0, dtype=dtype, requires_grad=requires_grad)
+    return full(sizes if size is None else size, 1.0, **options)
 
 
-def arange(start: float, end: float | None = None, step: float = 1, *, dtype: DType | None = None) -> Tensor:
+def full_like(input: Tensor, fill_value: Any, **options: Unpack[Options]) -> Tensor:
+    """One repeated value, in the shape and type of `input`."""
+    return full(input.shape, fill_value, **like(input, options))
+
+
+def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """Zeros, in the shape and type of `input`."""
+    return full_like(input, 0, **options)
+
+
+def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """Ones, in the shape and type of `input`."""
+    return full_like(input, 1, **options)
+
+
+# Memory is never handed out uninitialised, so that a run is repeatable even if it forgets to fill it.
+empty, empty_like = zeros, zeros_like
+
+
+def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
     """Evenly spaced numbers from `start` (or 0) up to but not including `end`."""
-    start, end, step = map(plain, (0, start, step) if end is None else (start, end, step))
-    assert end is not None
+    bounds = (0, start, step) if end is None else (start, end, step)
+    start, end, step = (bound.item() if is_tensor(bound) else plain(bound) for bound in bounds)
+    if step == 0:
+        raise ValueError("arange needs a step other than 0.")
     whole = all(isinstance(bound, int | np.integer) for bound in (start, end, step))
-    dtype = (int64 if whole else float32) if dtype is None else as_dtype(dtype)
+    dtype = chosen_dtype(int64 if whole else float32, **options)
     size = max(0, math.ceil((end - start) / step))
     if whole and (start, step) == (0, 1):
-        return apply(COUNT, size=size, dtype=dtype)
-    return cast(apply(COUNT, size=size, dtype=int64 if whole else float64) * step + start, dtype)
+        return finished(apply(COUNT, size=size, dtype=dtype), options)
+    return finished(cast(apply(COUNT, size=size, dtype=int64 if whole else float64) * step + start, dtype), options)
+
+
+def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`, both included."""
+    places, gaps = arange(steps, dtype=float64), max(steps - 1, 1)
+    # Each half is measured from its own end, so that both ends are exact.
+    spaced = where(
+        2 * places <= gaps, start + (end - start) / gaps * places, end - (end - start) / gaps * (gaps - places)
+    )
+    return finished(cast(spaced, chosen_dtype(float32, **options)), options)
+
+
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    """An n by m matrix with ones on its diagonal and zeros elsewhere."""
+    diagonal = arange(n)[:, None] == arange(n if m is None else m)
+    return finished(cast(diagonal, chosen_dtype(float32, **options)), options)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ranvier.core import cell
+from ranvier.core.context import Function
 from ranvier.core.dispatch import apply, as_operand, scalar
 from ranvier.core.dtypes import DType
 from ranvier.core.errors import ShapeError
@@ -22,6 +24,21 @@ if TYPE_CHECKING:
 
 # The positions taken along each dimension.
 Region = tuple[range, ...]
+
+
+_NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def numpy_names(function: Function) -> Function:
+    """Let `axis` and `keepdims` stand for `dim` and `keepdim`, as PyTorch does."""
+
+    @functools.wraps(function)
+    def renaming(*args: Any, **kwargs: Any) -> Any:
+        if "axis" in kwargs or "keepdims" in kwargs:
+            kwargs = {_NUMPY_NAMES.get(name, name): value for name, value in kwargs.items()}
+        return function(*args, **kwargs)
+
+    return cast(Function, renaming)
 
 
 def as_shape(sizes: Any) -> Shape:
@@ -208,12 +225,14 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return reshape(x, (*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:]))
 
 
+@numpy_names
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """A new dimension of size 1, as a view."""
     dim = as_dim(dim, input.ndim + 1)
     return reshape(input, (*input.shape[:dim], 1, *input.shape[dim:]))
 
 
+@numpy_names
 def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     """Dimensions of size 1 removed, as a view: all of them, or those among `dim`."""
     chosen = range(input.ndim) if dim is None else [as_dim(d, input.ndim) for d in as_shape(dim)]
@@ -227,6 +246,7 @@ def flip(input: Tensor, *dims: Any) -> Tensor:
     return take_region(input, region).clone()
 
 
+@numpy_names
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Tensors joined along a dimension that they have."""
     if not len(tensors):
@@ -237,6 +257,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return apply(CONCATENATE, *parts, dim=as_dim(dim, parts[0].ndim))
 
 
+@numpy_names
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Tensors of one shape joined along a new dimension."""
     return cat([unsqueeze(as_operand(tensor), dim) for tensor in tensors], dim)

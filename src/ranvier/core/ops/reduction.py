@@ -14,7 +14,7 @@ from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array, Primitive, Shape
 from ranvier.core.ops.creation import arange
 from ranvier.core.ops.elementwise import cast, where
-from ranvier.core.ops.movement import as_dim, as_shape, expand, reshape
+from ranvier.core.ops.movement import as_dim, as_shape, expand, numpy_names, reshape
 
 if TYPE_CHECKING:
     from ranvier.core.tensor import Tensor
@@ -71,16 +71,23 @@ def as_dims(dim: Dims, ndim: int) -> tuple[int, ...]:
     return tuple(dims) if dims and ndim else tuple(range(ndim))
 
 
+def count(x: Tensor, dim: Dims) -> int:
+    """How many elements go into each result of a reduction."""
+    return math.prod(x.shape[axis] for axis in as_dims(dim, x.ndim))
+
+
 def _reduce(primitive: Primitive, x: Tensor, dim: Dims, keepdim: bool, **attrs: Any) -> Tensor:
     dims = as_dims(dim, x.ndim)
     result = apply(primitive, x, dims=dims, **attrs)
     return result if keepdim else reshape(result, [size for axis, size in enumerate(x.shape) if axis not in dims])
 
 
-def _reversed_order(x: Tensor) -> Tensor:
+def reversed_order(x: Tensor) -> Tensor:
+    """Values that sort the other way round. Doing it twice gives `x` back."""
     return -x if x.dtype.kind == "f" else ~x
 
 
+@numpy_names
 def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The total. Integers and booleans add up as int64."""
     x = as_operand(input)
@@ -97,22 +104,25 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     return reshape(apply(SUM, input, dims=dims) if dims else input, shape)
 
 
+@numpy_names
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The average."""
     x = as_operand(input) if dtype is None else cast(input, dtype)
     if x.dtype.kind != "f":
         raise TypeError(f"mean needs a float tensor, but got {x.dtype}. Call .float() first.")
-    return sum(x, dim, keepdim) / math.prod(x.shape[axis] for axis in as_dims(dim, x.ndim))
+    return sum(x, dim, keepdim) / count(x, dim)
 
 
+@numpy_names
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The largest element. NaN wins, and ties share the gradient."""
     return _reduce(MAX, input, dim, keepdim, share_ties=True)
 
 
+@numpy_names
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The smallest element. NaN wins, and ties share the gradient."""
-    return _reversed_order(amax(_reversed_order(input), dim, keepdim))
+    return reversed_order(amax(reversed_order(input), dim, keepdim))
 
 
 def first_max(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
@@ -120,21 +130,25 @@ def first_max(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _reduce(MAX, input, dim, keepdim, share_ties=False)
 
 
+@numpy_names
 def argmax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The position of the first largest element."""
     return _reduce(ARGMAX, input, dim, keepdim, dtype=int64)
 
 
+@numpy_names
 def argmin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The position of the first smallest element."""
-    return argmax(_reversed_order(input), dim, keepdim)
+    return argmax(reversed_order(input), dim, keepdim)
 
 
+@numpy_names
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether some element is true."""
     return sum(input.bool(), dim, keepdim, dtype=int32 if input.numel() < 2**31 else int64) > 0
 
 
+@numpy_names
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether every element is true."""
     return ~any(~input.bool(), dim, keepdim)
