@@ -1,0 +1,67 @@
+"""Dropout: training a random part of the network at each step. Srivastava et al., 2014."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from ranvier.core.graph import Shape
+from ranvier.core.random import rand
+from ranvier.core.tensor import Tensor
+from ranvier.nn.arguments import Input, check_fraction, check_spatial, floats
+from ranvier.nn.module import Module
+
+
+def _drop(x: Tensor, p: float, training: bool, choices: Shape) -> Tensor:
+    check_fraction("The dropout probability", p)
+    if not training or p == 0:
+        return x
+    kept = (rand(choices) >= p).to(x.dtype)
+    return x * (kept * (1 / (1 - p) if p < 1 else 0))
+
+
+def dropout(input: Input, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Zero each element with probability p, and divide the others by 1 - p."""
+    x = floats(input)
+    return _drop(x, p, training, x.shape)
+
+
+def dropout1d(input: Input, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Dropout of whole channels of (batch, channels, length)."""
+    x = floats(input)
+    check_spatial(x, 1, "dropout1d")
+    return _drop(x, p, training, (*x.shape[:-1], 1))
+
+
+def dropout2d(input: Input, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Dropout of whole channels of (batch, channels, ...)."""
+    x = floats(input)
+    return _drop(x, p, training, x.shape[:2] + (1,) * (x.ndim - 2))
+
+
+class _DropoutNd(Module):
+    function: ClassVar[Callable[[Input, float, bool], Tensor]]
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        check_fraction("The dropout probability", p)
+        self.p = p
+
+    def forward(self, input: Input) -> Tensor:
+        return type(self).function(input, self.p, self.training)
+
+
+class Dropout(_DropoutNd):
+    """In training, zero each element with probability p and divide the others by 1 - p. Otherwise, do nothing."""
+
+    function = dropout
+
+
+class Dropout1d(_DropoutNd):
+    """Dropout of whole channels of (batch, channels, length)."""
+
+    function = dropout1d
+
+
+class Dropout2d(_DropoutNd):
+    """Dropout of whole feature maps of (batch, channels, height, width)."""
+
+    function = dropout2d
