@@ -53,7 +53,7 @@ def scaled_dot_product_attention(
 
 
 class MultiheadAttention(Module):
-    """Attention in `num_heads` learnt subspaces of (steps, batch, embed_dim). Boolean masks are true where it is barred."""
+    """Attention in `num_heads` subspaces of (steps, batch, embed_dim). Boolean masks are true where it is barred."""
 
     def __init__(
         self,

@@ -2,7 +2,7 @@
 
 import math
 
-from ranvier.core import autograd
+from ranvier.core import autograd, cell
 from ranvier.core.context import no_grad
 from ranvier.core.dispatch import as_operand, require
 from ranvier.core.errors import ShapeError
@@ -16,6 +16,7 @@ from ranvier.nn.gradient import set_gradient
 from ranvier.nn.loss import Loss, paired, reduced
 
 _REARRANGEMENTS = {"reshape", "permute", "slice", "clone", "cast"}
+_LEAST_VARIANCE = 9.999999960041972e-13  # PyTorch's floor under p (1 - p): 1e-12, rounded to float32.
 
 
 def _maker(edge: "autograd.Edge") -> autograd.Record | None:
@@ -27,19 +28,17 @@ def _maker(edge: "autograd.Edge") -> autograd.Record | None:
 
 def _final_activation(x: Tensor) -> str | None:
     """The name of what made `x`. Softmax is known by its form, exp / sum(exp), so a hand-written one counts too."""
-    last = _maker(x.grad_fn and (x.grad_fn, 0))
+    last = _maker(autograd.edge_of(cell.current(x)))
     if last is not None and last.name == "div":
         top, bottom = map(_maker, last.edges)
         if top and bottom and (top.name, bottom.name) == ("exp", "sum") and _maker(bottom.edges[0]) is top:
             return "softmax"
-    return last and last.name
+    return None if last is None else last.name
 
 
 def _refuse_after(activation: str, x: Tensor, who: str, takes: str, repair: str) -> None:
     if _final_activation(x) == activation:
-        raise ValueError(
-            f"{who} takes {takes}, but got the output of {activation}, so the model would learn slowly and badly.\n{repair}"
-        )
+        raise ValueError(f"{who} takes {takes}, but got the output of {activation}, which would learn badly.\n{repair}")
 
 
 def _class_dim(x: Tensor, who: str) -> int:
@@ -59,7 +58,7 @@ def _class_weights(weight: Input | None, x: Tensor, who: str) -> Tensor | None:
 
 
 def _chosen(x: Tensor, labels: Tensor, who: str, ignore_index: int | None = None) -> tuple[Tensor, Tensor]:
-    """Where scores belong to their example's class, and which examples count. A comparison fuses; a gather would not."""
+    """Where scores belong to their example's class, and which examples count. Unlike a gather, this fuses."""
     dim = _class_dim(x, who)
     expected, classes = x.shape[:dim] + x.shape[dim + 1 :], x.shape[dim]
     if labels.shape != expected:
@@ -138,7 +137,7 @@ def _require_probabilities(x: Tensor, what: str, repair: str) -> None:
 
 def _binary_gradients(g: Tensor, p: Tensor, y: Tensor) -> list[Tensor]:
     """Written out, since the logarithms' own gradients are 0/0 at a saturated sigmoid."""
-    return [g * (p - y) / (p * (1 - p)).clamp(min=1e-12), g * (log1p(-p) - log(p)).clamp(-100, 100)]
+    return [g * (p - y) / (p * (1 - p)).clamp(min=_LEAST_VARIANCE), g * (log1p(-p) - log(p)).clamp(-100, 100)]
 
 
 def binary_cross_entropy(

@@ -12,16 +12,16 @@ from ranvier.nn.arguments import Input, floats
 from ranvier.nn.module import Module
 from ranvier.nn.parameter import Parameter
 
-Part = TypeVar("Part", Module, Parameter)
+Part = TypeVar("Part")
 
 
 class _Container(Module, Generic[Part]):
     """Parts kept as attributes, in order, so that `Module` finds them like any others."""
 
-    _kind: ClassVar[type] = Module
+    _kind: ClassVar[Any] = Module
 
     def _parts(self) -> dict[str, Part]:
-        return {name: part for name, part in vars(self).items() if isinstance(part, self._kind)}  # type: ignore[misc]
+        return {name: part for name, part in vars(self).items() if isinstance(part, self._kind)}
 
     def _put(self, name: str, part: Any) -> None:
         if self._kind is Parameter and type(part) is Tensor:

@@ -10,13 +10,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from ranvier.core.context import no_grad
-from ranvier.core.dispatch import as_operand
-from ranvier.core.dtypes import float32, float64
+from ranvier.core.dtypes import DType, float32, float64
 from ranvier.core.errors import ShapeError
-from ranvier.core.ops.creation import zeros
+from ranvier.core.ops.creation import tensor, zeros
 from ranvier.core.tensor import Tensor
 from ranvier.nn.hooks import Hook, RemovableHandle
 from ranvier.nn.parameter import Parameter
@@ -44,12 +41,18 @@ class Module:
     _forward_pre_hooks: Sequence[Hook] = ()
     _forward_hooks: Sequence[Hook] = ()
 
-    forward: Callable[..., Any]
-
     def __init__(self) -> None:
         self.training = True
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[no-redef]
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
+            raise TypeError(
+                f"{name} is a parameter, and a {type(value).__name__} there would be neither trained nor saved.\n"
+                f"Assign nn.Parameter(value), or change its values with {name}.data = value."
+            )
+        super().__setattr__(name, value)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} cannot be called: it has no forward method.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -110,28 +113,36 @@ class Module:
     def _buffers(self) -> dict[str, Tensor]:
         return {name: x for name in self._buffer_is_saved if isinstance(x := vars(self).get(name), Tensor)}
 
+    def _children(self) -> Iterator[tuple[str, Module]]:
+        # A layer may keep its parent in a plain list, and that must not send `train` round in a circle.
+        listed = _proper(self._modules, _attached(self))
+        return ((name, child) for name, child in listed if "." not in name or id(self) not in _attached(child))
+
     def named_children(self) -> Iterator[tuple[str, Module]]:
-        return _distinct(iter(self._modules.items()))
+        return _distinct(self._children())
 
     def named_modules(self, *, prefix: str = "", remove_duplicate: bool = True) -> Iterator[tuple[str, Module]]:
         """This module and all that it contains, each with its dotted path."""
         found = _descendants(self, prefix, _attached(self), ())
         return _distinct(found) if remove_duplicate else found
 
-    def _named_tensors(self, kind: str, prefix: str, recurse: bool, distinct: bool) -> Iterator[tuple[str, Any]]:
-        owners = self.named_modules(prefix=prefix, remove_duplicate=distinct) if recurse else [(prefix, self)]
-        found = ((_join(path, name), x) for path, owner in owners for name, x in getattr(owner, kind).items())
+    def _named_tensors(
+        self, own: Callable[[Module], Mapping[str, Tensor]], prefix: str, recurse: bool, distinct: bool
+    ) -> Iterator[tuple[str, Any]]:
+        attached = _attached(self)
+        owners = _descendants(self, prefix, attached, ()) if recurse else [(prefix, self)]
+        found = ((_join(path, name), x) for path, owner in owners for name, x in _proper(own(owner), attached))
         return _distinct(found) if distinct else found
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+        return self._named_tensors(lambda module: module._parameters, prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
+        return self._named_tensors(lambda module: module._buffers, prefix, recurse, remove_duplicate)
 
     def children(self) -> Iterator[Module]:
         return (child for _, child in self.named_children())
@@ -166,9 +177,7 @@ class Module:
     def train(self, mode: bool = True) -> Self:
         """Switch dropout and batch normalisation to their behaviour in training or, with False, in prediction."""
         if not isinstance(mode, bool):
-            raise ValueError(
-                f"train() sets a mode, True or False, but got {type(mode).__name__}. rv.fit trains a model."
-            )
+            raise ValueError(f"train() takes True or False, but got {type(mode).__name__}. To train, call rv.fit.")
         self.training = mode
         for child in self.children():
             child.train(mode)
@@ -190,10 +199,10 @@ class Module:
         """Convert the float parameters and buffers in place. The arguments are those of `Tensor.to`."""
         if (dtype := zeros(()).to(*args, **kwargs).dtype).kind != "f":
             raise TypeError(f"A module's parameters must stay floats, but got {dtype}.")
-        for tensor in (*self.parameters(), *self.buffers()):
-            if tensor.dtype.kind == "f" and (new := tensor.detach().to(*args, **kwargs)).dtype != tensor.dtype:
-                gradient, tensor.data = tensor.grad, new
-                tensor.grad = None if gradient is None else gradient.to(new.dtype)
+        for x in (*self.parameters(), *self.buffers()):
+            if x.dtype.kind == "f" and (new := x.detach().to(*args, **kwargs)).dtype != x.dtype:
+                gradient, x.data = x.grad, new
+                x.grad = None if gradient is None else gradient.to(new.dtype)
         return self
 
     def float(self) -> Self:
@@ -212,22 +221,22 @@ class Module:
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> OrderedDict[str, Tensor]:
         """The parameters and persistent buffers by name. They follow later training, so copy them for a snapshot."""
-        state: OrderedDict[str, Tensor] = OrderedDict()
-        for path, module in self.named_modules(remove_duplicate=False):
-            saved = {name: x for name, x in module._buffers.items() if module._buffer_is_saved[name]}
-            for name, tensor in (module._parameters | saved).items():
-                state[prefix + _join(path, name)] = tensor if keep_vars else tensor.detach()
-        return state
+
+        def saved(module: Module) -> dict[str, Tensor]:
+            return module._parameters | {k: x for k, x in module._buffers.items() if module._buffer_is_saved[k]}
+
+        tensors = self._named_tensors(saved, "", recurse=True, distinct=False)
+        return OrderedDict((prefix + name, x if keep_vars else x.detach()) for name, x in tensors)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
         """Copy in our tensors, PyTorch's, or arrays. If anything does not fit, nothing is changed."""
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"Expected a dict such as model.state_dict() gives, but got {type(state_dict).__name__}.")
         own = self.state_dict(keep_vars=True)
-        keys = IncompatibleKeys([k for k in own if k not in state_dict], [k for k in state_dict if k not in own])
-        values = {
-            key: as_operand(_readable(state_dict[key])).to(x.dtype) for key, x in own.items() if key in state_dict
-        }
+        # Older PyTorch files, many pretrained networks among them, have no count of batches.
+        missing = [key for key in own if key not in state_dict and not key.endswith("num_batches_tracked")]
+        keys = IncompatibleKeys(missing, [key for key in state_dict if key not in own])
+        values = {key: _copied(state_dict[key], x.dtype) for key, x in own.items() if key in state_dict}
         problems = [
             f"{key} has shape {own[key].shape} in the model, but {value.shape} in the state dict."
             for key, value in values.items()
@@ -238,8 +247,7 @@ class Module:
         if problems:
             raise RuntimeError("\n".join([f"The state dict does not fit this {type(self).__name__}.", *problems]))
         with no_grad():
-            # The values may be views of this very model, so all are read before any is written.
-            for key, value in {key: value.clone() for key, value in values.items()}.items():
+            for key, value in values.items():
                 own[key].copy_(value)
         return keys
 
@@ -254,14 +262,14 @@ class Module:
 
     def __repr__(self) -> str:
         name, extra = type(self).__name__, self.extra_repr()
-        children = [f"({key}): {child!r}" for key, child in self._modules.items()]
+        children = [f"({key}): {child!r}" for key, child in self._children()]
         if not children:
             return f"{name}({extra})"
         return "\n".join([f"{name}(", *(textwrap.indent(line, "  ") for line in [extra, *children] if line), ")"])
 
 
 def settings(layer: Module) -> dict[str, Any]:
-    """The constructor's arguments for a layer like this one, from the attributes of the same names, without its parts."""
+    """The constructor's arguments for a layer like this one, apart from tensors and layers, from its attributes."""
     found = {}
     for name, argument in inspect.signature(type(layer)).parameters.items():
         if name not in vars(layer):
@@ -282,9 +290,9 @@ def _is_built_in(module: Module) -> bool:
     return type(module).__module__.startswith("ranvier.nn.")
 
 
-def _readable(value: Any) -> Any:
-    """Another library's tensor as an array."""
-    return value if isinstance(value, Tensor) else np.asarray(value.detach() if hasattr(value, "detach") else value)
+def _copied(value: Any, dtype: DType) -> Tensor:
+    """Our own tensor from a state dict's entry, which may be another library's, or a view of the model being filled."""
+    return tensor(value.detach() if hasattr(value, "detach") else value, dtype)
 
 
 def _join(path: str, name: str) -> str:
@@ -298,7 +306,7 @@ def _held(container: Any, kind: type, outer: tuple[int, ...] = ()) -> Iterator[t
         if isinstance(value, kind):
             is_data = False
             yield str(key), value
-        elif isinstance(value, list | tuple | dict) and id(value) not in outer:
+        elif isinstance(value, (list, tuple, dict)) and id(value) not in outer:
             for rest, found in _held(value, kind, (*outer, id(container))):
                 is_data = False
                 yield f"{key}.{rest}", found
@@ -307,21 +315,27 @@ def _held(container: Any, kind: type, outer: tuple[int, ...] = ()) -> Iterator[t
 
 
 def _attached(root: Module) -> set[int]:
-    """The identities of the modules that are reached from `root` by attributes alone."""
-    found, pending = set(), [root]
+    """The identities of the modules and parameters that are reached from `root` by attributes alone."""
+    found: set[int] = set()
+    pending: list[Module | Parameter] = [root]
     while pending:
-        if id(module := pending.pop()) not in found:
-            found.add(id(module))
-            pending.extend(value for value in vars(module).values() if isinstance(value, Module))
+        if id(part := pending.pop()) not in found:
+            found.add(id(part))
+            if isinstance(part, Module):
+                pending.extend(value for value in vars(part).values() if isinstance(value, (Module, Parameter)))
     return found
+
+
+def _proper(parts: Mapping[str, Any], attached: set[int]) -> list[tuple[str, Any]]:
+    """`parts` without those in a plain list that also have an attribute, which keeps the names equal to PyTorch's."""
+    return [(name, part) for name, part in parts.items() if "." not in name or id(part) not in attached]
 
 
 def _descendants(module: Module, path: str, attached: set[int], outer: tuple[int, ...]) -> Iterator[tuple[str, Module]]:
     yield path, module
     outer = (*outer, id(module))
-    for name, child in module._modules.items():
-        # A plain list of layers that are attached elsewhere adds no names, which keeps the keys equal to PyTorch's.
-        if id(child) not in outer and not ("." in name and id(child) in attached):
+    for name, child in _proper(module._modules, attached):
+        if id(child) not in outer:
             yield from _descendants(child, _join(path, name), attached, outer)
 
 

@@ -280,8 +280,10 @@ class InstanceNorm2d(_Affine):
     def forward(self, input: Input) -> Tensor:
         x = floats(input)
         check_spatial(x, 2, "instance_norm")
+        if x.shape[-3] != self.num_features:
+            raise ShapeError(f"instance_norm expects {self.num_features} channels, but got shape {x.shape}.")
         images = x if x.ndim == 4 else x.unsqueeze(0)
-        return group_norm(images, images.shape[1], self.weight, self.bias, self.eps).reshape(x.shape)
+        return group_norm(images, self.num_features, self.weight, self.bias, self.eps).reshape(x.shape)
 
 
 class LocalResponseNorm(Module):

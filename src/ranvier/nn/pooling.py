@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -104,7 +104,7 @@ def _max_pool(
     dilation: Sizes = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Tensor | tuple[Tensor, Tensor]:
+) -> Any:
     x = floats(input)
     axes = _axes(x, rank, kernel_size, stride, padding, dilation, ceil_mode)
     windows, dims = _windows(x, axes, -math.inf)
@@ -211,7 +211,7 @@ class _MaxPool(_Pool):
         super().__init__(kernel_size, stride, padding)
         self.dilation, self.return_indices, self.ceil_mode = dilation, return_indices, ceil_mode
 
-    def forward(self, input: Input) -> Tensor | tuple[Tensor, Tensor]:
+    def forward(self, input: Input) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
         return _max_pool(self.rank, input, *window, self.ceil_mode, self.return_indices)
 

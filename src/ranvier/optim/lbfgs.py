@@ -155,9 +155,12 @@ class LBFGS(Optimizer):
             along = functools.partial(probe, origin, direction)
             if group["line_search_fn"]:
                 end = _strong_wolfe(along, start, t, reach, group["max_eval"] - evaluations)
+                self._move_to(origin + end.t * direction)
+            elif iteration < group["max_iter"]:
+                end = along(t)
             else:  # The last move is not evaluated, since the next step starts by doing that.
-                end = along(t) if iteration < group["max_iter"] else start._replace(t=t)
-            self._move_to(origin + end.t * direction)
+                self._move_to(origin + t * direction)
+                break
             state["t"], loss, gradient = end.t, end.loss, end.gradient
             if evaluations >= group["max_eval"] or end.t * reach <= tolerance or abs(loss - start.loss) < tolerance:
                 break

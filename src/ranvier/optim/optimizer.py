@@ -8,7 +8,7 @@ import numpy as np
 
 from ranvier.core.context import enable_grad, is_tracing, no_grad, untraced
 from ranvier.core.dtypes import float64, int64
-from ranvier.core.ops.creation import full, tensor, zeros
+from ranvier.core.ops.creation import full, tensor
 from ranvier.core.tensor import Tensor
 
 # Parameters, or dicts that each hold some under "params" beside settings of their own.
@@ -32,7 +32,7 @@ class Optimizer:
         self.param_groups: list[Group] = []
         if isinstance(params, Tensor) or not isinstance(params, Iterable):
             raise TypeError(f"Expected model.parameters() or a list of tensors, but got a {type(params).__name__}.")
-        given: list[Any] = list(params)
+        given = _in_order(params)
         if not given:
             raise ValueError("There are no parameters to optimize. Pass model.parameters(), which can be read once.")
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
@@ -41,10 +41,7 @@ class Optimizer:
     def add_param_group(self, param_group: Group) -> None:
         """Optimize more parameters, with the default for each setting that the group leaves out."""
         given = param_group["params"]
-        if isinstance(given, set):
-            raise TypeError("Parameters must come in a fixed order, for saved state to match them. Use a list.")
-        # A pair is an item of `named_parameters()`.
-        params = [given] if isinstance(given, Tensor) else [p[1] if isinstance(p, tuple) else p for p in given]
+        params = [given] if isinstance(given, Tensor) else _in_order(given)
         for parameter in params:
             if not isinstance(parameter, Tensor):
                 raise TypeError(f"Only tensors can be optimized, but got {type(parameter).__name__}.")
@@ -125,6 +122,12 @@ class Optimizer:
         return f"{type(self).__name__}({', '.join(map(str, groups))})"
 
 
+def _in_order(params: Iterable[Any]) -> list[Any]:
+    if isinstance(params, set):
+        raise TypeError("Parameters must come in a fixed order, for saved state to match them. Use a list.")
+    return [item[1] if isinstance(item, tuple) else item for item in params]  # `named_parameters()` gives pairs.
+
+
 def slot(state: State, name: str, like: Tensor, start: float = 0.0) -> Tensor:
     """A tensor of state in the shape of its parameter, made on first use."""
     if state.get(name) is None:
@@ -133,11 +136,11 @@ def slot(state: State, name: str, like: Tensor, start: float = 0.0) -> Tensor:
     return state[name]
 
 
-def count_step(state: State) -> Tensor:
+def count_step(state: State, start: int = 0) -> Tensor:
     """The number of this update, from 1. It is float64, since 1 - 0.999ᵗ loses most of its digits in float32."""
     if "step" not in state:
         with untraced():
-            state["step"] = zeros((), dtype=int64)
+            state["step"] = tensor(start, int64)
     return state["step"].add_(1).to(float64)
 
 

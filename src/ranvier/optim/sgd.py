@@ -31,7 +31,8 @@ class SGD(Optimizer):
         if momentum != 0:
             push = g
             if group["dampening"] != 0:  # The first gradient is never damped.
-                push = where(count_step(state) == 1, g, (1 - group["dampening"]) * g)
+                t = count_step(state, start=int("momentum_buffer" in state))
+                push = where(t == 1, g, (1 - group["dampening"]) * g)
             velocity = slot(state, "momentum_buffer", p).mul_(momentum).add_(push)
             g = g + momentum * velocity if group["nesterov"] else velocity
         p -= group["lr"] * g

@@ -22,7 +22,7 @@ def l1_penalty(weights: Module | Tensor | Iterable[Tensor]) -> Tensor:
 
 
 def l2_penalty(weights: Module | Tensor | Iterable[Tensor]) -> Tensor:
-    """Σ w² / 2, a Gaussian prior. Its gradient is w, so its factor in the loss means what `weight_decay` does in SGD."""
+    """Σ w² / 2, a Gaussian prior. Its gradient is w, so its factor in the loss is SGD's `weight_decay`."""
     return sum(((w * w).sum() for w in _penalized(weights)), zeros(())) / 2
 
 

@@ -1,0 +1,1 @@
+from tests.nn.conftest import run  # noqa: F401
