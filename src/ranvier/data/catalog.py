@@ -36,7 +36,7 @@ _MNIST_FILES = [f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k") for kind
 
 
 def _mnist_source(name: str, address: str, *md5s: str) -> Source:
-    return Source(name, address, {file: f"md5:{md5}" for file, md5 in zip(_MNIST_FILES, md5s)})
+    return Source(name, address, dict(zip(_MNIST_FILES, md5s)))
 
 
 CATALOG = {
@@ -71,7 +71,7 @@ CATALOG = {
         Source(
             "cifar10",
             "https://www.cs.toronto.edu/~kriz/",
-            {"cifar-10-binary.tar.gz": "md5:c32a1d4ab5d03f1284b67883e8d87530"},
+            {"cifar-10-binary.tar.gz": "c32a1d4ab5d03f1284b67883e8d87530"},
         ),
         read_cifar10,
         ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"),

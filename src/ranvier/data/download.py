@@ -16,7 +16,7 @@ class Source:
 
     name: str  # Also its folder, in the cache and under RANVIER_DATA.
     address: str
-    checksums: Mapping[str, str]  # By file name, as "md5:..." or "sha256:...".
+    checksums: Mapping[str, str]  # MD5, as the publishers give it, by file name.
 
 
 def fetch(source: Source, folder: Path | None = None, download: bool = True) -> list[Path]:
@@ -42,13 +42,15 @@ def _fetch_file(source: Source, file: str, folder: Path | None, download: bool) 
         )
     cached = platformdirs.user_cache_path("ranvier") / "data" / source.name / file
     wanted = cached if folder is None or cached.exists() else folder / file
-    if not download and not wanted.exists():
-        raise DataError(f"There is no {wanted}.\nPass download=True, or save {url} there.")
 
-    import pooch  # It brings an HTTP client with it, which local files do not need.
+    import pooch  # It brings an HTTP client with it, which the user's own files do not need.
 
+    if wanted.exists() and pooch.file_hash(str(wanted), "md5") == source.checksums[file]:
+        return wanted
+    if not download:
+        raise DataError(f"{wanted} is missing or damaged.\nPass download=True, or save {url} there.")
     try:
-        return Path(pooch.retrieve(url, source.checksums[file], fname=file, path=wanted.parent))
+        return Path(pooch.retrieve(url, f"md5:{source.checksums[file]}", fname=file, path=wanted.parent))
     except (OSError, ValueError) as error:  # pooch reports a wrong checksum as a ValueError.
         reason = "what arrived has the wrong checksum" if type(error) is ValueError else type(error).__name__
         raise DataError(

@@ -1,4 +1,4 @@
-"""Readers for the files that MNIST and CIFAR-10 are published in. Each gives images and labels, for training and test."""
+"""Readers for the files that MNIST and CIFAR-10 are published in. Each gives the training and the test split."""
 
 import gzip
 import math

@@ -1,0 +1,123 @@
+"""Modules as plain data. A file can name only the classes in the tables here, so loading one imports nothing else."""
+
+import inspect
+import json
+import pkgutil
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ranvier import nn
+from ranvier.core.random import default_generator
+from ranvier.core.tensor import Tensor
+from ranvier.io.container import FormatError
+from ranvier.nn.module import Module, settings
+
+# Like a layer, a zoo model keeps each argument of its constructor as an attribute of the same name.
+ZOO = {"lenet5": "ranvier.zoo.lenet5.LeNet5"}
+LAYERS = {name: cls for name, cls in vars(nn).items() if isinstance(cls, type) and issubclass(cls, Module)}
+
+_KINDS = {f"{cls.__module__}.{cls.__name__}": name for name, cls in LAYERS.items()} | {v: k for k, v in ZOO.items()}
+_CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
+
+Plan = dict[str, Any]  # "class", "arguments", and the plans of its "parts" by name.
+
+
+class _NoPlan(Exception):
+    """Why a module cannot be built again from a file alone."""
+
+
+@dataclass
+class SavedModule:
+    class_name: str
+    plan: Plan | str  # Or the reason that there is none.
+    state: dict[str, Tensor]
+    ties: dict[str, str]  # From a key to an earlier key of the same tensor.
+    evaluating: list[str]  # The paths of the parts that are not in training mode.
+
+    @classmethod
+    def of(cls, module: Module) -> Self:
+        state = module.state_dict(keep_vars=True)
+        first = {id(tensor): key for key, tensor in reversed(state.items())}
+        ties = {key: first[id(tensor)] for key, tensor in state.items() if first[id(tensor)] != key}
+        evaluating = [path for path, part in module.named_modules(remove_duplicate=False) if not part.training]
+        return cls(type(module).__name__, _proven_plan(module), dict(state), ties, evaluating)
+
+    def rebuilt(self) -> Module:
+        if isinstance(self.plan, str):
+            raise TypeError(
+                f"The file has only the weights of this {self.class_name}, because {self.plan}.\n"
+                "Build the model and pass it: rv.load(path, module=model)."
+            )
+        module = _build_quietly(self.plan)
+        for key, tensor in module.state_dict(keep_vars=True).items():
+            if key in self.state:
+                tensor.data = tensor.detach().to(self.state[key].dtype)
+                tensor.requires_grad_(self.state[key].requires_grad)
+        module.load_state_dict(self.state)
+        tensors = module.state_dict(keep_vars=True)
+        for key, earlier in self.ties.items():
+            if tensors[key] is not tensors[earlier]:
+                path, _, name = key.rpartition(".")
+                setattr(module.get_submodule(path), name, tensors[earlier])
+        for path, part in module.named_modules(remove_duplicate=False):
+            part.training = path not in self.evaluating
+        return module
+
+
+def _proven_plan(module: Module) -> Plan | str:
+    """A plan that has been seen to build a module like this one, or the reason that there is none."""
+    try:
+        plan = _plan(module)
+        faithful = _outline(_build_quietly(plan)) == _outline(module)
+    except _NoPlan as reason:
+        return str(reason)
+    except (TypeError, ValueError) as refusal:
+        return f"its attributes are not enough to build it ({refusal})"
+    return plan if faithful else "it was changed after it was built"
+
+
+def _plan(module: Module) -> Plan:
+    cls = type(module)
+    kind = _KINDS.get(f"{cls.__module__}.{cls.__qualname__}")
+    if kind is None:
+        raise _NoPlan(f"{cls.__name__} is not one of Ranvier's own classes")
+    arguments = settings(module)
+    try:
+        json.dumps(arguments, default=np.generic.item)
+    except TypeError:
+        raise _NoPlan(f"a {cls.__name__} was given a function or another object") from None
+    # Other parts are made by the constructor itself.
+    given = module._modules if cls in _CONTAINERS else inspect.signature(cls).parameters
+    parts = {name: _plan(part) for name, part in module._modules.items() if name in given}
+    return {"class": kind, "arguments": arguments, "parts": parts}
+
+
+def _outline(module: Module) -> list[Any]:
+    """Everything about a module that a plan must get right."""
+    parts = [(path, type(part), settings(part)) for path, part in module.named_modules(remove_duplicate=False)]
+    return [parts, {key: tensor.shape for key, tensor in module.state_dict().items()}]
+
+
+def _build(plan: Plan) -> Module:
+    kind = plan["class"]
+    if kind not in LAYERS and kind not in ZOO:
+        raise FormatError.unknown(f"a layer or model called {kind!r}")
+    cls = LAYERS.get(kind) or pkgutil.resolve_name(ZOO[kind])
+    parts = {name: _build(part) for name, part in plan["parts"].items()}
+    if cls not in _CONTAINERS:
+        return cls(**plan["arguments"], **parts)
+    container = cls()
+    for name, part in parts.items():
+        container.add_module(name, part)
+    return container
+
+
+def _build_quietly(plan: Plan) -> Module:
+    """Constructors draw initial weights, but saving or loading must not change the random numbers of a run."""
+    state = default_generator.get_state()
+    try:
+        return _build(plan)
+    finally:
+        default_generator.set_state(state)
