@@ -37,8 +37,8 @@ class Augment:
         size = images.shape[2:] if self.crop is None else pixels.as_size(self.crop)
         if self.rotate or self.resize:
             degrees = rng.uniform(-self.rotate, self.rotate, len(images))
-            scales = rng.uniform(1 - self.resize, 1 + self.resize, len(images))
-            images = pixels.warp(images, degrees, scales, smooth=True, fill=self.fill)
+            scales = rng.uniform(1 - self.resize, 1 + self.resize, (len(images), 1, 1))
+            images = pixels.warp(images, scales * pixels.rotations(degrees), smooth=True, fill=self.fill)
         if self.shift:
             images = pixels.pad(images, self.shift, self.shift, self.shift, self.shift, self.fill)
         if images.shape[2:] != size:

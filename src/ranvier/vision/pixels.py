@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
+from PIL import Image
 
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array
@@ -23,7 +24,7 @@ def as_size(size: Any) -> Size:
 
 def as_type(values: Array, dtype: np.dtype[Any]) -> Array:
     """Computed values in an image's own type, rounded if that holds whole numbers."""
-    return (values if dtype.kind == "f" else np.rint(values)).astype(dtype, copy=False)
+    return (np.rint(values) if values.dtype.kind == "f" != dtype.kind else values).astype(dtype, copy=False)
 
 
 def pad(images: Array, left: int, top: int, right: int, bottom: int, fill: Fill = 0, mode: Any = "constant") -> Array:
@@ -67,29 +68,39 @@ def random_flip(images: Array, axis: int, probability: float, rng: np.random.Gen
     return result
 
 
-def warp(
-    images: Array,
-    degrees: Array,
-    scales: Array | float = 1.0,
-    right: Array | float = 0.0,
-    down: Array | float = 0.0,
-    *,
-    smooth: bool,
-    fill: Fill = 0,
-) -> Array:
-    """Turn each image anticlockwise and enlarge it about its centre, then move it. `smooth` interpolates bilinearly."""
+def resize(images: Array, size: Size, resample: Image.Resampling) -> Array:
+    """Pillow's antialiased resize. It treats the axes in turn, so the whole batch can go through as one large image."""
     count, channels, height, width = images.shape
-    cos, sin = np.cos(np.radians(degrees)) / scales, np.sin(np.radians(degrees)) / scales
+    if (height, width) == size:
+        return images
+    values = images if images.dtype == np.uint8 else images.astype(np.float32)
+    tall = Image.fromarray(values.reshape(-1, width))
+    values = np.asarray(tall.resize((size[1], tall.height), resample))
+    wide = Image.fromarray(values.reshape(-1, height, size[1]).swapaxes(0, 1).reshape(height, -1))
+    values = np.asarray(wide.resize((wide.width, size[0]), resample))
+    return as_type(values.reshape(size[0], count, channels, size[1]).transpose(1, 2, 0, 3), images.dtype)
 
-    def source(across: Array, along: Array, side: int) -> Array:
-        """Where on one axis each pixel of the result comes from, in the padded image. Shape (N, 1, H * W)."""
-        start = (side + 1) / 2 - across * ((width - 1) / 2 + right) - along * ((height - 1) / 2 + down)
-        place = np.stack([along, across, start], axis=1).astype(np.float32) @ grid
-        return place.clip(0, side + 1, out=place)[:, None]
 
+def rotations(degrees: Array) -> Array:
+    """(N, 2, 2) matrices that turn (x, y) anticlockwise on the screen, where y points down."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.array([[cos, sin], [-sin, cos]]).transpose(2, 0, 1)
+
+
+def warp(images: Array, matrices: Array, moves: Array | None = None, *, smooth: bool, fill: Fill = 0) -> Array:
+    """Take the point (x, y) of each image, measured from its centre, to matrix @ (x, y) + move.
+
+    `smooth` interpolates between four pixels instead of taking the nearest.
+    """
+    count, channels, height, width = images.shape
+    centre = np.array([[width - 1], [height - 1]]) / 2
+    inverse = np.linalg.inv(matrices)
+    offset = centre + 1 - inverse @ (centre if moves is None else centre + moves[:, :, None])
     grid = np.ones((3, height * width), np.float32)
-    grid[:2] = np.indices((height, width)).reshape(2, -1)
-    x, y = source(cos, -sin, width), source(sin, cos, height)
+    grid[:2] = np.indices((height, width))[::-1].reshape(2, -1)
+    # Where in the padded image each pixel of the result comes from, as (N, 1, H * W).
+    sources = np.concatenate([inverse, offset], axis=2, dtype=np.float32)
+    x, y = ((sources[:, axis] @ grid).clip(0, side + 1)[:, None] for axis, side in enumerate((width, height)))
 
     # All that lies outside is read from a border of `fill`, which is wider on the far sides for the second neighbour.
     padded = pad(images, 1, 1, 2, 2, fill)

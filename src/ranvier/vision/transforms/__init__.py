@@ -1,0 +1,42 @@
+"""Changes to images, as in `torchvision.transforms`. In a DataLoader they run on whole batches."""
+
+from ranvier.vision.transforms.base import Compose, Lambda, RandomApply
+from ranvier.vision.transforms.colour import ColorJitter, Grayscale, RandomGrayscale
+from ranvier.vision.transforms.conversion import Normalize, PILToTensor, ToPILImage, ToTensor
+from ranvier.vision.transforms.geometry import (
+    CenterCrop,
+    InterpolationMode,
+    Pad,
+    RandomAffine,
+    RandomCrop,
+    RandomErasing,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    RandomRotation,
+    RandomVerticalFlip,
+    Resize,
+)
+
+__all__ = [
+    "CenterCrop",
+    "ColorJitter",
+    "Compose",
+    "Grayscale",
+    "InterpolationMode",
+    "Lambda",
+    "Normalize",
+    "PILToTensor",
+    "Pad",
+    "RandomAffine",
+    "RandomApply",
+    "RandomCrop",
+    "RandomErasing",
+    "RandomGrayscale",
+    "RandomHorizontalFlip",
+    "RandomResizedCrop",
+    "RandomRotation",
+    "RandomVerticalFlip",
+    "Resize",
+    "ToPILImage",
+    "ToTensor",
+]
