@@ -5,21 +5,44 @@
 # mypy: implicit-reexport
 
 import importlib
+from math import e, inf, nan, pi
 from typing import TYPE_CHECKING, Any
 
-from ranvier.core import autograd
+from numpy import dtype, finfo, iinfo
+
+from ranvier import accelerator, autograd, cuda, linalg
+from ranvier.core.autograd import inference_mode
 from ranvier.core.context import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from ranvier.core.devices import device
 from ranvier.core.dispatch import is_tensor
-from ranvier.core.dtypes import bool_ as bool
-from ranvier.core.dtypes import float32, float64, int8, int16, int32, int64, uint8
-from ranvier.core.dtypes import float32 as float
-from ranvier.core.dtypes import float64 as double
-from ranvier.core.dtypes import int32 as int
-from ranvier.core.dtypes import int64 as long
+from ranvier.core.dtypes import bool_, float32, float64, get_default_dtype, int8, int16, int32, int64, uint8
 from ranvier.core.errors import GradientError, ShapeError, TraceError
-from ranvier.core.ops.arrangement import chunk, split, unbind
+from ranvier.core.gradcheck import gradcheck
+from ranvier.core.ops.arrangement import (
+    broadcast_tensors,
+    chunk,
+    diag,
+    diagonal,
+    hstack,
+    meshgrid,
+    repeat_interleave,
+    roll,
+    split,
+    tile,
+    trace,
+    tril,
+    triu,
+    unbind,
+    vstack,
+)
 from ranvier.core.ops.creation import (
+    BoolTensor,
+    ByteTensor,
+    DoubleTensor,
+    FloatTensor,
+    IntTensor,
+    LongTensor,
+    Size,
     arange,
     as_tensor,
     empty,
@@ -35,6 +58,8 @@ from ranvier.core.ops.creation import (
     zeros,
     zeros_like,
 )
+from ranvier.core.ops.cumulative import cumprod, cumsum, prod
+from ranvier.core.ops.einsum import einsum
 from ranvier.core.ops.elementwise import (
     abs,
     add,
@@ -81,9 +106,13 @@ from ranvier.core.ops.elementwise import (
 from ranvier.core.ops.formulas import (
     addcdiv,
     addcmul,
+    atanh,
     ceil,
     clamp_max,
     clamp_min,
+    cosh,
+    fmod,
+    isclose,
     isinf,
     isnan,
     lerp,
@@ -94,18 +123,49 @@ from ranvier.core.ops.formulas import (
     logical_not,
     logical_or,
     logical_xor,
+    logit,
     masked_fill,
+    nan_to_num,
     reciprocal,
     rsqrt,
+    sinh,
     square,
     tan,
+    trunc,
 )
-from ranvier.core.ops.matmul import matmul
-from ranvier.core.ops.movement import cat, flatten, flip, narrow, permute, reshape, squeeze, stack, transpose, unsqueeze
-from ranvier.core.ops.ordering import argsort
-from ranvier.core.ops.reduction import all, amax, amin, any, argmax, argmin, mean, sum
-from ranvier.core.ops.selection import gather, scatter, scatter_add
-from ranvier.core.ops.statistics import log_softmax, logsumexp, max, min, norm, softmax, std, var
+from ranvier.core.ops.inspection import allclose, argwhere, bincount, equal, masked_select, nonzero, unique
+from ranvier.core.ops.matmul import addmm, bmm, dot, matmul, mm, mv, outer
+from ranvier.core.ops.movement import (
+    cat,
+    flatten,
+    flip,
+    movedim,
+    narrow,
+    permute,
+    reshape,
+    squeeze,
+    stack,
+    t,
+    transpose,
+    unflatten,
+    unsqueeze,
+)
+from ranvier.core.ops.ordering import argsort, median, searchsorted, sort, topk
+from ranvier.core.ops.reduction import all, amax, amin, any, argmax, argmin, count_nonzero, mean, sum
+from ranvier.core.ops.selection import gather, index_add, index_fill, index_select, scatter, scatter_add, select, take
+from ranvier.core.ops.statistics import (
+    cdist,
+    log_softmax,
+    logsumexp,
+    max,
+    min,
+    norm,
+    softmax,
+    std,
+    std_mean,
+    var,
+    var_mean,
+)
 from ranvier.core.random import (
     Generator,
     bernoulli,
@@ -113,6 +173,7 @@ from ranvier.core.random import (
     get_rng_state,
     initial_seed,
     manual_seed,
+    multinomial,
     normal,
     rand,
     rand_like,
@@ -126,13 +187,19 @@ from ranvier.core.random import (
 from ranvier.core.tensor import Tensor
 
 if TYPE_CHECKING:
-    from ranvier import distributions, nn, optim, utils, vision
+    from ranvier import backends, data, distributions, io, nn, optim, utils, vision
     from ranvier.io import load, save
     from ranvier.runtime import compile
     from ranvier.training import fit, mc_dropout, predict, summary
 
+# PyTorch's other names for the same things.
+float, double, long, int, short, bool = float32, float64, int64, int32, int16, bool_
+concat = concatenate = cat
+absolute, clip, divide, multiply, subtract, swapaxes = abs, clamp, div, mul, sub, transpose
+broadcast_to, is_floating_point, numel = Tensor.expand, Tensor.is_floating_point, Tensor.numel
+
 # These load on first use, so that `import ranvier` costs little more than NumPy.
-_PACKAGES = {"distributions", "nn", "optim", "utils", "vision"}
+_PACKAGES = {"backends", "data", "distributions", "io", "nn", "optim", "utils", "vision"}
 _HOMES = {"compile": "runtime", "save": "io", "load": "io"} | dict.fromkeys(
     ["fit", "mc_dropout", "predict", "summary"], "training"
 )

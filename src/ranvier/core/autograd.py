@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 import itertools
+import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ranvier.core import cell
 from ranvier.core import tensor as _tensor
-from ranvier.core.context import context, set_grad_enabled
+from ranvier.core.context import context, no_grad, set_grad_enabled
+from ranvier.core.dtypes import DType
 from ranvier.core.errors import GradientError, ShapeError
-from ranvier.core.graph import Primitive
+from ranvier.core.graph import Primitive, Shape
 
 if TYPE_CHECKING:
     from ranvier.core.tensor import Tensor
@@ -20,22 +23,50 @@ if TYPE_CHECKING:
     Edge = Tensor | tuple["Record", int] | None
     # From the record, the gradients of its results and which inputs want one, to the gradients of its inputs.
     Pullback = Callable[["Record", list[Tensor | None], list[bool]], Sequence[Tensor | None]]
+    # Shown a gradient, and may return another to take its place.
+    Hook = Callable[[Tensor], Tensor | None]
+
+_linear: set[Primitive] = set()
+
+
+def linear(*primitives: Primitive) -> None:
+    """Declare that these gradient rules read only shapes and types, so that the tape need keep no values for them."""
+    _linear.update(primitives)
+
+
+class inference_mode(no_grad):
+    """`no_grad` under its newer name. Tensors made inside it are ordinary ones."""
+
+    def __init__(self, mode: bool = True) -> None:
+        self.mode = not mode
 
 
 class Record:
     """One operation on the tape, with the values that it read and made. It is a tensor's `grad_fn`."""
 
-    __slots__ = ("edges", "name", "pullback", "results", "serial", "values", "watchers")
+    __slots__ = ("__weakref__", "edges", "name", "pullback", "results", "serial", "values", "watchers")
     _serials = itertools.count()
 
-    def __init__(self, name: str, pullback: Pullback, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+    def __init__(
+        self, name: str, pullback: Pullback, inputs: Sequence[Tensor], results: Sequence[Tensor], saves: bool = True
+    ) -> None:
         self.name, self.pullback, self.serial = name, pullback, next(self._serials)
-        self.edges = [edge_of(tensor) for tensor in inputs]
+        self.edges = list(map(edge_of, inputs))
         self.results = len(results)
-        self.values: list[Any] | None = [cell.lend(tensor) for tensor in (*inputs, *results)]
-        self.watchers: tuple[tuple[int, Callable[[Tensor], Tensor | None]], ...] = ()
+        self.values: list[Any] | None = list(map(self._keep, (*inputs, *results))) if saves else []
+        self.watchers: tuple[tuple[int, Hook], ...] = ()
         for index, result in enumerate(results):
             result._origin, result._requires_grad = (self, index), True
+
+    def _keep(self, tensor: Tensor) -> Any:
+        base = cell.root(tensor)
+        if base._foreign:  # Writes to a user's array cannot go elsewhere, so they call `keep_copies` first.
+            base._borrowers = base._borrowers or weakref.WeakSet()
+            base._borrowers.add(self)
+        return cell.lend(tensor)
+
+    def keep_copies(self) -> None:
+        self.values = self.values and [value.copy() for value in self.values]
 
     def saved(self) -> list[Tensor]:
         """The inputs, then the results, as they were; with their history if the backward pass is being recorded."""
@@ -56,16 +87,27 @@ def edge_of(tensor: Tensor) -> Edge:
     return tensor if tensor._origin is None else tensor._origin
 
 
-def record_primitive(primitive: Primitive, inputs: list[Tensor], attrs: dict[str, Any], result: Tensor) -> None:
-    def pullback(record: Record, gradients: list[Tensor | None], wanted: list[bool]) -> list[Tensor | None]:
-        assert primitive.gradient is not None
-        *sources, out = record.saved()
-        return [
-            primitive.gradient(position, gradients[0], out, *sources, **attrs) if wants else None
-            for position, wants in enumerate(wanted)
-        ]
+class _Outline(NamedTuple):
+    shape: Shape
+    dtype: DType
 
-    Record(primitive.name, pullback, inputs, [result])
+
+def record_primitive(primitive: Primitive, inputs: list[Tensor], attrs: dict[str, Any], result: Tensor) -> None:
+    outlines = [_Outline(x._value.shape, x._value.dtype) for x in inputs] if primitive in _linear else None
+    pullback = functools.partial(_pull_back, primitive.gradient, attrs, outlines)
+    Record(primitive.name, pullback, inputs, (result,), saves=outlines is None)
+
+
+def _pull_back(
+    rule: Any,
+    attrs: dict[str, Any],
+    outlines: list[_Outline] | None,
+    record: Record,
+    gradients: list[Tensor | None],
+    wanted: list[bool],
+) -> list[Tensor | None]:
+    *sources, out = record.saved() if outlines is None else (*outlines, None)
+    return [rule(at, gradients[0], out, *sources, **attrs) if wants else None for at, wants in enumerate(wanted)]
 
 
 def history(tensors: Iterable[Tensor]) -> list[Record]:
@@ -82,6 +124,18 @@ def history(tensors: Iterable[Tensor]) -> list[Record]:
 
 def _key(edge: Edge) -> Any:
     return edge if type(edge) is tuple else id(edge)
+
+
+def _watched(edge: Edge, gradient: Tensor) -> Tensor:
+    """The total gradient at an edge, after its hooks."""
+    assert edge is not None
+    hooks = [hook for at, hook in edge[0].watchers if at == edge[1]] if isinstance(edge, tuple) else edge._hooks
+    for hook in hooks:
+        changed = hook(separate(gradient))
+        if changed is not None and changed.shape != gradient.shape:
+            raise ShapeError(f"A hook turned a gradient of shape {gradient.shape} into one of shape {changed.shape}.")
+        gradient = gradient if changed is None else changed.to(gradient.dtype)
+    return gradient
 
 
 def _propagate(
@@ -101,19 +155,25 @@ def _propagate(
             if any(map(is_wanted, record.edges)):
                 useful.add(record)
 
-    totals: dict[Any, tuple[Edge, Tensor]] = {}
+    arriving: dict[Record, list[Tensor | None]] = {}
     queue: list[tuple[int, Record]] = []
-    queued: set[Record] = set()
+    ends: dict[Any, tuple[Edge, Tensor]] = {}
 
     def send(edge: Edge, gradient: Tensor) -> None:
-        key = _key(edge)
-        totals[key] = edge, totals[key][1] + gradient if key in totals else gradient
-        if isinstance(edge, tuple) and edge[0] not in queued and (targets is None or edge[0] in useful):
-            queued.add(edge[0])
-            heapq.heappush(queue, (-edge[0].serial, edge[0]))
+        if type(edge) is tuple and (targets is None or edge[0] in useful):
+            record, index = edge
+            if record not in arriving:
+                arriving[record] = [None] * record.results
+                heapq.heappush(queue, (-record.serial, record))
+            earlier = arriving[record][index]
+            arriving[record][index] = gradient if earlier is None else earlier + gradient
+        else:
+            key = _key(edge)
+            ends[key] = edge, ends[key][1] + gradient if key in ends else gradient
 
     for output, seed in zip(outputs, seeds):
         send(edge_of(output), seed)
+    found: dict[Any, tuple[Edge, Tensor]] = {}
     while queue:
         _, record = heapq.heappop(queue)
         if record.values is None:
@@ -121,17 +181,17 @@ def _propagate(
                 "backward() has already been through these operations and freed what they saved.\n"
                 "Compute the loss again, detach() what is carried from an earlier step, or pass retain_graph=True."
             )
-        edges = [(record, index) for index in range(record.results)]
-        gradients = [(totals[e] if e in kept else totals.pop(e))[1] if e in totals else None for e in edges]
-        for index, watcher in record.watchers:
-            if (arrived := gradients[index]) is not None and (changed := watcher(arrived)) is not None:
-                gradients[index] = changed
+        gradients = arriving.pop(record)
+        if record.watchers or kept:
+            gradients = [g if g is None else _watched((record, index), g) for index, g in enumerate(gradients)]
+            reached = {(record, index): g for index, g in enumerate(gradients) if g is not None}
+            found.update((edge, (edge, g)) for edge, g in reached.items() if edge in kept)
         for edge, gradient in zip(record.edges, record.pullback(record, gradients, list(map(is_wanted, record.edges)))):
             if gradient is not None:
                 send(edge, gradient)
-        if not retain:
+        if record.values and not retain:
             record.values = None
-    return totals
+    return found | {key: (edge, _watched(edge, gradient)) for key, (edge, gradient) in ends.items()}
 
 
 def _listed(tensors: Any) -> list[Any]:
@@ -157,17 +217,15 @@ def _seeded(tensors: Any, gradients: Any) -> tuple[list[Tensor], list[Tensor]]:
     return outputs, seeds
 
 
-def _separate(gradient: Tensor) -> Tensor:
+def separate(gradient: Tensor) -> Tensor:
     """A cell of its own for `gradient`, since one gradient may have been sent to several tensors."""
-    if gradient.requires_grad or cell.root(gradient)._foreign:
-        return gradient.clone()
-    return cell.borrow(cell.lend(gradient))
+    return gradient.clone() if gradient.requires_grad else cell.snapshot(gradient)
 
 
 def accumulate(leaf: Tensor, gradient: Tensor) -> None:
     total = leaf.grad
     if total is None:
-        leaf.grad = _separate(gradient)
+        leaf.grad = separate(gradient)
     elif context.grad_enabled:
         leaf.grad = total + gradient
     else:
@@ -185,7 +243,8 @@ def backward(
         retain = create_graph if retain_graph is None else retain_graph
         for leaf, gradient in _propagate(*_seeded(tensors, grad_tensors), None, retain).values():
             assert isinstance(leaf, _tensor.Tensor)
-            accumulate(leaf, gradient)
+            if leaf._requires_grad:  # It may have been frozen since the forward pass.
+                accumulate(leaf, gradient)
 
 
 def grad(
@@ -206,4 +265,56 @@ def grad(
                 raise GradientError(f"Input {position} has requires_grad=False, so it has no gradient.")
             if _key(edge) not in totals and not allow_unused:
                 raise GradientError(f"The outputs do not depend on input {position}. Pass allow_unused=True for None.")
-        return tuple(_separate(totals[_key(edge)][1]) if _key(edge) in totals else None for edge in targets)
+        return tuple(separate(totals[_key(edge)][1]) if _key(edge) in totals else None for edge in targets)
+
+
+class HookHandle:
+    """Takes a hook off again."""
+
+    def __init__(self, remove: Callable[[], None]) -> None:
+        self.remove = remove
+
+
+def register_hook(tensor: Tensor, hook: Hook) -> HookHandle:
+    """Call `hook` on each gradient of this tensor. If it returns a tensor, that goes on in the gradient's place."""
+    edge = _watchable(tensor)
+    entry = functools.partial(hook)  # Distinct even if the same function is registered twice.
+    if isinstance(edge, tuple):
+        record, index = edge
+        # Retaining comes last, so that it sees what the hooks made.
+        record.watchers = tuple(sorted([*record.watchers, (index, entry)], key=lambda w: isinstance(w[1], _Retain)))
+    else:
+        edge._hooks = (*edge._hooks, entry)
+
+    def remove() -> None:
+        if isinstance(edge, tuple):
+            edge[0].watchers = tuple(watcher for watcher in edge[0].watchers if watcher[1] is not entry)
+        else:
+            edge._hooks = tuple(other for other in edge._hooks if other is not entry)
+
+    return HookHandle(remove)
+
+
+class _Retain:
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = weakref.ref(tensor)
+
+    def __call__(self, gradient: Tensor) -> None:
+        if (tensor := self.tensor()) is not None:
+            accumulate(tensor, gradient)
+
+
+def retain_grad(tensor: Tensor) -> None:
+    """Have `backward` fill in `.grad` of this tensor, although it is not a leaf."""
+    edge = _watchable(tensor)
+    if isinstance(edge, tuple):
+        record, index = edge
+        if not any(isinstance(hook, _Retain) and hook.tensor() is tensor for _, hook in record.watchers):
+            record.watchers += ((index, _Retain(tensor)),)
+
+
+def _watchable(tensor: Tensor) -> Tensor | tuple[Record, int]:
+    edge = edge_of(cell.current(tensor))
+    if edge is None:
+        raise GradientError("This tensor has requires_grad=False, so it has no gradient to watch or keep.")
+    return edge

@@ -45,7 +45,7 @@ def require_cpu(wanted: Device) -> None:
 
 
 def requested_dtype(
-    *targets: Any, device: Device = None, dtype: DType | None = None, non_blocking: bool = False
+    *targets: Any, device: Device = None, dtype: Any = None, non_blocking: bool = False
 ) -> DType | None:
     """The type, if any, that the arguments of `.to()` ask for: a device, a type, both, or a tensor to match."""
     require_cpu(device)
@@ -55,5 +55,5 @@ def requested_dtype(
         if isinstance(target, Device):
             require_cpu(target)
         else:
-            dtype = getattr(target, "dtype", target) if not isinstance(target, type) else target
+            dtype = target if isinstance(target, type) else getattr(target, "dtype", target)
     return None if dtype is None else as_dtype(dtype)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
     Operand = Tensor | Array | float
 
+_NUMBERS = (float, int, np.number, np.bool_)
+
 
 def compute(primitive: Primitive, values: list[Any], attrs: dict[str, Any]) -> Any:
     """Record the primitive if tracing, and otherwise run it."""
@@ -34,14 +36,17 @@ def compute(primitive: Primitive, values: list[Any], attrs: dict[str, Any]) -> A
 
 
 def apply(primitive: Primitive, *inputs: Tensor, **attrs: Any) -> Tensor:
-    sources = [cell.current(tensor) for tensor in inputs]
-    value = compute(primitive, [source._value for source in sources], attrs)
-    result = cell.wrap(value if type(value) is Node else np.asarray(value))
-    if context.grad_enabled and primitive.gradient is not None and value.dtype.kind == "f":
-        for source in sources:
-            if source._requires_grad:
-                autograd.record_primitive(primitive, sources, attrs, result)
-                break
+    """The result of one primitive, put on the tape if a gradient may be wanted."""
+    sources, values, tracked = [], [], False
+    for tensor in inputs:  # A plain loop, since every eager operation pays for it.
+        source = cell.current(tensor)
+        sources.append(source)
+        values.append(source._value)
+        tracked = tracked or source._requires_grad
+    value = compute(primitive, values, attrs)
+    result = cell.wrap(np.asarray(value) if isinstance(value, np.generic) else value)
+    if tracked and context.grad_enabled and primitive.gradient is not None and value.dtype.kind == "f":
+        autograd.record_primitive(primitive, sources, attrs, result)
     return result
 
 
@@ -58,12 +63,19 @@ def scalar(number: Any, dtype: DType) -> Tensor:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.number | np.bool_)
+    return isinstance(value, _NUMBERS)
 
 
 def is_tensor(value: Any) -> TypeGuard[Tensor]:
     """Whether `value` is a tensor."""
     return isinstance(value, _tensor.Tensor)
+
+
+def _names_float64(value: Any) -> bool:
+    """Whether `value` is float64 by its own account, rather than because Python's floats are."""
+    if isinstance(value, list | tuple):
+        return not set(map(type, value)) <= {float, int} and any(map(_names_float64, value))
+    return getattr(value, "dtype", float32) == float64
 
 
 def as_operand(value: Any) -> Tensor:
@@ -73,19 +85,23 @@ def as_operand(value: Any) -> Tensor:
     if type(value) is Number and isinstance(value, float):
         return scalar(value, float32)
     array = np.array(value)
-    if array.dtype == float64 and not isinstance(value, np.ndarray | np.generic):
-        array = array.astype(float32)
+    if array.dtype == float64 and not _names_float64(value):
+        array = context.quiet.run(array.astype, float32)
     as_dtype(array.dtype)
     return constant(array)
 
 
-def require(holds: Tensor, error: Callable[..., Exception], *details: Tensor) -> None:
-    """Raise `error(*details as arrays)` unless the single boolean `holds` is true.
+def require(holds: Tensor | bool, error: Callable[..., Exception], *details: Tensor) -> None:
+    """Raise `error(*details as arrays)` unless all of the booleans in `holds` are true.
 
     A compiled function makes all its checks before it changes any tensor.
     """
-    condition, *values = [cell.current(tensor)._value for tensor in (holds, *details)]
-    if context.trace is not None:
+    values = [cell.current(tensor)._value for tensor in details]
+    if not is_tensor(holds):
+        if not holds:
+            raise error(*values)
+    elif context.trace is not None:
+        condition = cell.current(holds.all() if holds.ndim else holds)._value
         context.trace.checks.append(Check(condition, error, tuple(values)))
-    elif not condition:
+    elif not cell.current(holds)._value.all():
         raise error(*values)

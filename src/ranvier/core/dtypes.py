@@ -35,7 +35,7 @@ def as_dtype(dtype: Any) -> DType:
 
 def dtype_of_number(number: Any) -> DType:
     """The type that a bare Python number takes when nothing else decides."""
-    return bool_ if isinstance(number, bool) else int64 if isinstance(number, int) else float32
+    return bool_ if isinstance(number, bool | np.bool_) else int64 if isinstance(number, int | np.integer) else float32
 
 
 def can_hold(target: DType, source: DType) -> bool:
@@ -63,3 +63,8 @@ def result_dtype(operands: Iterable[tuple[int, DType]]) -> DType:
         elif not can_hold(result, other):
             weight, result = other_weight, other
     return result
+
+
+def get_default_dtype() -> DType:
+    """The type of Python floats and of new tensors, which is always float32."""
+    return float32

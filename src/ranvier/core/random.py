@@ -16,12 +16,14 @@ import numpy as np
 from ranvier.core import cell
 from ranvier.core.context import no_grad
 from ranvier.core.devices import Device, require_cpu
-from ranvier.core.dispatch import as_operand, is_tensor, require
+from ranvier.core.dispatch import is_tensor, require
 from ranvier.core.dtypes import float32, float64, int32, int64, uint32, uint64
+from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Shape
 from ranvier.core.ops.creation import Options, arange, chosen_dtype, finished, like, tensor
-from ranvier.core.ops.elementwise import broadcast_shapes
+from ranvier.core.ops.elementwise import broadcast_shapes, where
 from ranvier.core.ops.movement import as_shape
+from ranvier.core.ops.ordering import searchsorted
 from ranvier.core.tensor import Tensor
 
 
@@ -44,7 +46,15 @@ class Generator:
         return self._state.clone()
 
     def set_state(self, state: Tensor) -> None:
+        if (state.dtype, state.shape) != (uint64, (2,)):
+            raise ValueError(f"A {state.dtype}{state.shape} tensor is not a random state that Ranvier gave out.")
         self._state.copy_(state)
+
+    def numpy(self) -> np.random.Generator:
+        """A NumPy generator seeded by one draw of this stream, for work done outside tensors, such as shuffling."""
+        state = cell.peek(self._state, "Seeding NumPy's generator")
+        cell.store(self._state, state + np.arange(2, dtype=uint64))
+        return np.random.default_rng(state)
 
     def bits(self, shape: Shape) -> Tensor:
         """32 random bits for each element."""
@@ -113,7 +123,7 @@ def randn(*sizes: Any, size: Any = None, generator: Generator | None = None, **o
 def randint(
     low: Any = 0, high: Any = None, size: Any = None, *, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
-    """Whole numbers from `low` (or 0) up to but not including `high`: randint(high, size) or randint(low, high, size)."""
+    """Whole numbers from `low` (or 0) up to but not including `high`. The last argument is the size."""
     if size is None:
         low, high, size = 0, low, high
     elif high is None:
@@ -157,7 +167,7 @@ def normal(
     """Normal numbers. Without a `size`, there is one for each element of the tensors `mean` and `std`."""
     given = [x for x in (mean, std) if is_tensor(x)]
     shape = broadcast_shapes(*(x.shape for x in given)) if size is None else size
-    require(as_operand(std >= 0).all(), lambda: ValueError("A standard deviation cannot be negative."))
+    require(std >= 0, lambda: ValueError("A standard deviation cannot be negative."))
     noise = randn(shape, generator=generator, dtype=chosen_dtype(given[0].dtype if given else float32, **options))
     with no_grad():
         return finished(noise * std + mean, options)
@@ -166,6 +176,30 @@ def normal(
 def bernoulli(input: Tensor, p: Any = None, *, generator: Generator | None = None) -> Tensor:
     """1 with the probability in each element of `input`, or with probability `p` if it is given, and otherwise 0."""
     p = input if p is None else p
-    require(as_operand((p >= 0) & (p <= 1)).all(), lambda: ValueError("A probability must be from 0 to 1."))
+    require((p >= 0) & (p <= 1), lambda: ValueError("A probability must be from 0 to 1."))
     draws = rand(input.shape, generator=generator, dtype=float64 if input.dtype == float64 else float32)
     return (draws < p).to(input.dtype)
+
+
+def multinomial(
+    input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
+) -> Tensor:
+    """Positions drawn from a vector of weights, or from each row of a matrix, in proportion to the weights."""
+    if input.ndim not in (1, 2) or num_samples < 1:
+        raise ShapeError(f"multinomial draws 1 or more from a vector or matrix, not {num_samples} from {input.shape}.")
+    weights, needed = input.detach(), 1 if replacement else num_samples
+    require((weights >= 0) & (weights < math.inf), lambda: ValueError("Weights must be finite and not negative."))
+    require(
+        (weights > 0).sum(-1) >= needed,
+        lambda: ValueError(f"To draw {num_samples}, each row needs at least {needed} weights above zero."),
+    )
+    if replacement and num_samples > 1:
+        totals = weights.cumsum(-1, dtype=float64)
+        draws = rand(*weights.shape[:-1], num_samples, generator=generator, dtype=float64)
+        return searchsorted(totals / totals[..., -1:], draws, right=True)
+    return race(weights, generator).topk(num_samples).indices
+
+
+def race(weights: Tensor, generator: Generator | None = None) -> Tensor:
+    """Random scores whose order is a draw in proportion to `weights`: each is a weight over an exponential time."""
+    return where(weights > 0, weights / -rand_like(weights, generator=generator).log(), -1)

@@ -5,13 +5,34 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ranvier.core import autograd, cell
 from ranvier.core.context import context
-from ranvier.core.dispatch import scalar
+from ranvier.core.dispatch import is_tensor, scalar
 from ranvier.core.errors import ShapeError
-from ranvier.core.ops.movement import as_dim, as_shape, cat, embed, expand, flip, narrow, numpy_names, squeeze
+from ranvier.core.ops.creation import arange
+from ranvier.core.ops.elementwise import broadcast_shapes, where
+from ranvier.core.ops.movement import (
+    along,
+    as_dim,
+    as_shape,
+    cat,
+    embed,
+    expand,
+    flatten,
+    flip,
+    movedim,
+    narrow,
+    numpy_names,
+    reshape,
+    reshaped_view,
+    squeeze,
+    take_region,
+    unsqueeze,
+)
 
 if TYPE_CHECKING:
     from ranvier.core.tensor import Tensor
@@ -36,7 +57,7 @@ def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int 
 
     if context.grad_enabled and x.requires_grad:
         # One record for all the pieces, so that the gradient is one concatenation and not a sum of padded slices.
-        autograd.Record("split", join, [x], pieces)
+        autograd.Record("split", join, [x], pieces, saves=False)
     return pieces
 
 
@@ -92,3 +113,121 @@ def _border(x: Tensor, dim: int, width: int, mode: str, leading: bool) -> Tensor
     if mode == "circular":
         return narrow(x, dim, size - width if leading else 0, width)
     return flip(narrow(x, dim, 1 if leading else size - 1 - width, width), dim)
+
+
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Matrices joined side by side, or vectors end to end."""
+    parts = [x if x.ndim else reshape(x, 1) for x in tensors]
+    return cat(parts, int(any(x.ndim > 1 for x in parts)))
+
+
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Matrices, or vectors as rows, joined one above another."""
+    return cat([x if x.ndim > 1 else reshape(x, 1, x.numel()) for x in tensors])
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of all the tensors, stretched to one shape."""
+    shape = broadcast_shapes(*(x.shape for x in tensors))
+    return tuple(expand(x, shape) for x in tensors)
+
+
+def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
+    """The coordinates of a grid, from those along each of its sides. With "xy" the first two dimensions swap."""
+    if indexing not in ("ij", "xy"):
+        raise ValueError(f"indexing must be 'ij' or 'xy', but got {indexing!r}.")
+    sides = tensors if is_tensor(tensors[0]) else tensors[0]
+    grids = broadcast_tensors(*(reshape(x, -1, *[1] * (len(sides) - dim - 1)) for dim, x in enumerate(sides)))
+    return tuple(x.transpose(0, 1) for x in grids) if indexing == "xy" and len(grids) > 1 else grids
+
+
+def repeat(input: Tensor, *repeats: Any) -> Tensor:
+    """Copies of the whole tensor, so many along each dimension."""
+    counts = as_shape(repeats)
+    if len(counts) < input.ndim or min(counts, default=0) < 0:
+        raise ShapeError(f"repeat needs a count of 0 or more for each dimension of {input.shape}, but got {counts}.")
+    pairs = list(zip(counts, (1,) * (len(counts) - input.ndim) + input.shape))
+    spaced = reshape(input, [n for _, size in pairs for n in (1, size)])
+    return reshape(expand(spaced, [n for pair in pairs for n in pair]).clone(), [count * size for count, size in pairs])
+
+
+def tile(input: Tensor, *counts: Any, dims: Any = None) -> Tensor:
+    """`repeat`, with counts of 1 for any leading dimensions that have none."""
+    given = as_shape(counts if dims is None else dims)
+    return repeat(input, (1,) * (input.ndim - len(given)) + given)
+
+
+@numpy_names
+def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
+    """Each position along `dim` repeated in its place. A tensor with a count for each cannot be compiled."""
+    if dim is None:
+        return repeat_interleave(flatten(input), repeats, 0)
+    dim = as_dim(dim, input.ndim)
+    if is_tensor(repeats):
+        positions = np.repeat(np.arange(input.shape[dim]), cell.peek(repeats, "repeat_interleave by a tensor"))
+        return input.index_select(dim, cell.wrap(positions))
+    counts = [repeats if axis == dim + 1 else 1 for axis in range(input.ndim + 1)]
+    return flatten(repeat(unsqueeze(input, dim + 1), counts), dim, dim + 1)
+
+
+def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None) -> Tensor:
+    """Elements moved along, with those that fall off one end coming back at the other."""
+    if dims is None:
+        return reshape(roll(flatten(input), shifts, 0), input.shape)
+    if len(as_shape(shifts)) != len(as_shape(dims)):
+        raise ValueError(f"roll needs one shift for each dimension, but got shifts={shifts} and dims={dims}.")
+    for shift, dim in zip(as_shape(shifts), as_shape(dims)):
+        size = input.size(dim)
+        fallen = shift % max(size, 1)
+        input = cat(split(input, [size - fallen, fallen], dim)[::-1], dim)
+    return input
+
+
+def _above_diagonal(x: Tensor) -> Tensor:
+    """How far above the main diagonal each element of the last two dimensions is."""
+    if x.ndim < 2:
+        raise ShapeError(f"A triangle needs a matrix, but got shape {x.shape}.")
+    return arange(x.shape[-1]) - unsqueeze(arange(x.shape[-2]), 1)
+
+
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The lower triangle: zeros above the given diagonal."""
+    return where(_above_diagonal(input) <= diagonal, input, False)
+
+
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The upper triangle: zeros below the given diagonal."""
+    return where(_above_diagonal(input) >= diagonal, input, False)
+
+
+def _diagonal_places(rows: int, columns: int, offset: int) -> range:
+    """Where a diagonal lies in a flattened matrix."""
+    row, column = max(-offset, 0), max(offset, 0)
+    return range(rows * columns)[row * columns + column :: columns + 1][: max(min(rows - row, columns - column), 0)]
+
+
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """The diagonal of two dimensions, as a new last one. It is a view."""
+    if as_dim(dim1, input.ndim) == as_dim(dim2, input.ndim):
+        raise ValueError(f"A diagonal needs two different dimensions, but got {dim1} and {dim2}.")
+    matrices = movedim(input, (dim1, dim2), (-2, -1))
+    *batch, rows, columns = matrices.shape
+    flat = reshaped_view(matrices, (*batch, rows * columns))
+    return take_region(flat, along(flat.shape, len(batch), _diagonal_places(rows, columns, offset)))
+
+
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The square matrix with a vector on its diagonal, or a copy of a matrix's diagonal."""
+    if input.ndim == 2:
+        return input.diagonal(diagonal).clone()
+    if input.ndim != 1:
+        raise ShapeError(f"diag needs a vector or a matrix, but got shape {input.shape}.")
+    side = len(input) + abs(diagonal)
+    return reshape(embed(input, (side * side,), (_diagonal_places(side, side, diagonal),)), side, side)
+
+
+def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's diagonal."""
+    if input.ndim != 2:
+        raise ShapeError(f"trace needs a matrix, but got shape {input.shape}.")
+    return diagonal(input).sum()

@@ -43,7 +43,7 @@ def _patches(x: Array, kernel: Shape, geometry: Geometry) -> Array:
     """What each filter position sees, as (batch, groups, filter elements, positions)."""
     (stride_y, stride_x), (pad_y, pad_x), (gap_y, gap_x), groups = geometry
     padded = np.pad(x, ((0, 0), (0, 0), (pad_y, pad_y), (pad_x, pad_x)))
-    windows = sliding_window_view(padded, geometry.span(kernel), (2, 3))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, geometry.span(kernel), (2, 3))
     taps = windows[:, :, ::stride_y, ::stride_x, ::gap_y, ::gap_x].transpose(0, 1, 4, 5, 2, 3)
     return taps.reshape(len(x), groups, x.shape[1] // groups * kernel[0] * kernel[1], taps.shape[4] * taps.shape[5])
 

@@ -11,16 +11,25 @@ from ranvier.core import cell
 from ranvier.core.context import context
 from ranvier.core.devices import Device, require_cpu
 from ranvier.core.dispatch import apply, as_operand, constant, is_number, is_tensor, scalar
-from ranvier.core.dtypes import DType, as_dtype, dtype_of_number, float32, float64, int64
+from ranvier.core.dtypes import DType, as_dtype, bool_, dtype_of_number, float32, float64, int32, int64, uint8
 from ranvier.core.graph import Array, Primitive
 from ranvier.core.number import Number, plain
 from ranvier.core.ops.elementwise import cast, clone, where
-from ranvier.core.ops.movement import as_shape, expand, stack
+from ranvier.core.ops.movement import EXPAND, as_shape, stack
 
 if TYPE_CHECKING:
     from ranvier.core.tensor import Tensor
 
 COUNT = Primitive("count", lambda size, dtype: ((size,), dtype), lambda size, dtype: np.arange(size, dtype=dtype))
+
+
+class Size(tuple[int, ...]):
+    """A tensor's shape. It is a tuple that `FloatTensor` and its like can tell from data."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        return math.prod(self)
 
 
 class Options(TypedDict, total=False):
@@ -41,6 +50,8 @@ def chosen_dtype(
 
 def finished(made: Tensor, options: Options) -> Tensor:
     """A new tensor as its options ask for it."""
+    if not options:
+        return made
     made = cast(made, chosen_dtype(made.dtype, **options))
     return made.requires_grad_() if options.get("requires_grad") else made
 
@@ -71,13 +82,17 @@ def tensor(data: Any, dtype: DType | None = None, *, device: Device = None, requ
 
 def as_tensor(data: Any, dtype: DType | None = None, device: Device = None) -> Tensor:
     """`data` as a tensor, sharing its memory and history if it is a tensor or an array of the right type."""
-    if is_tensor(data) or (isinstance(data, np.ndarray) and data.dtype == chosen_dtype(data.dtype, dtype)):
-        return finished(data if is_tensor(data) else from_numpy(data), {"dtype": dtype, "device": device})
+    if isinstance(data, np.ndarray) and data.dtype == chosen_dtype(data.dtype, dtype):
+        data = from_numpy(data)
+    if is_tensor(data):
+        return finished(data, {"dtype": dtype, "device": device})
     return tensor(data, dtype, device=device)
 
 
 def from_numpy(array: Array) -> Tensor:
     """A tensor that shares memory with `array`: a write to either shows in both."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"from_numpy needs a NumPy array, but got {type(array).__name__}. Use rv.tensor.")
     as_dtype(array.dtype)
     if context.trace is not None:
         return constant(np.asarray(array))
@@ -88,8 +103,9 @@ def from_numpy(array: Array) -> Tensor:
 
 def full(size: Any, fill_value: Any, **options: Unpack[Options]) -> Tensor:
     """A tensor of one repeated value."""
-    value = tensor(fill_value, chosen_dtype(dtype_of_number(fill_value), **options))
-    return finished(clone(expand(value, as_shape(size))), options)
+    dtype = chosen_dtype(fill_value.dtype if is_tensor(fill_value) else dtype_of_number(fill_value), **options)
+    value = scalar(fill_value, dtype) if is_number(fill_value) else tensor(fill_value, dtype)
+    return finished(clone(apply(EXPAND, value, shape=as_shape(size))), options)
 
 
 def zeros(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
@@ -149,3 +165,32 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     """An n by m matrix with ones on its diagonal and zeros elsewhere."""
     diagonal = arange(n)[:, None] == arange(n if m is None else m)
     return finished(cast(diagonal, chosen_dtype(float32, **options)), options)
+
+
+class TensorType:
+    """A constructor named for an element type, such as `FloatTensor`. It also stands for that type in `.type()`."""
+
+    def __init__(self, name: str, dtype: DType) -> None:
+        self.name, self.dtype = name, dtype
+
+    def __call__(self, *data: Any) -> Tensor:
+        """A tensor from data, or of zeros from sizes."""
+        if len(data) == 1 and isinstance(data[0], Size):
+            data = data[0]
+        if all(isinstance(item, int | np.integer) for item in data):
+            return zeros(data or (0,), dtype=self.dtype)
+        if len(data) > 1:
+            raise TypeError(f"{self.name} takes sizes, or data as one argument. Put the values in a list.")
+        return clone(cast(data[0], self.dtype)) if is_tensor(data[0]) else tensor(data[0], self.dtype)
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return is_tensor(value) and value.dtype == self.dtype
+
+    def __repr__(self) -> str:
+        return f"ranvier.{self.name}"
+
+
+FloatTensor, DoubleTensor = TensorType("FloatTensor", float32), TensorType("DoubleTensor", float64)
+IntTensor, LongTensor = TensorType("IntTensor", int32), TensorType("LongTensor", int64)
+ByteTensor, BoolTensor = TensorType("ByteTensor", uint8), TensorType("BoolTensor", bool_)
+TENSOR_TYPES = FloatTensor, DoubleTensor, IntTensor, LongTensor, ByteTensor, BoolTensor

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from ranvier.core.dispatch import apply, as_operand, is_number, scalar
+from ranvier.core.autograd import linear
+from ranvier.core.dispatch import apply, as_operand, constant, is_number, is_tensor, require, scalar
 from ranvier.core.dtypes import DType, as_dtype, bool_, dtype_of_number, float32, result_dtype
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array, Primitive, Shape
@@ -16,6 +17,9 @@ from ranvier.core.graph import Array, Primitive, Shape
 if TYPE_CHECKING:
     from ranvier.core.dispatch import Operand
     from ranvier.core.tensor import Tensor
+
+    Unary = Callable[[Operand], Tensor]
+    Binary = Callable[[Operand, Operand], Tensor]
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -43,7 +47,8 @@ def _define(
     def gradient(position: int, g: Tensor, out: Tensor, *inputs: Tensor) -> Tensor:
         rule = gradients[position]
         assert rule is not None
-        return rule(g, out, *inputs).sum_to_size(inputs[position].shape)
+        stretched, shape = rule(g, out, *inputs), inputs[position].shape
+        return stretched if stretched.shape == shape else stretched.sum_to_size(shape)
 
     return Primitive(name, infer, compute, gradient if gradients else None, elementwise=True)
 
@@ -54,11 +59,21 @@ def _erf(x: Array) -> Array:
     return erf(x)
 
 
+def _where(condition: Array, a: Array, b: Array) -> Array:
+    if condition.size < 4096 or a.dtype.kind != "f":
+        return np.where(condition, a, b)
+    # NumPy branches on each element, which is several times slower than masking bits when the condition is irregular.
+    first, second = a.view(f"i{a.itemsize}"), b.view(f"i{a.itemsize}")
+    chosen = (first ^ second) * condition
+    chosen ^= second
+    return chosen.view(a.dtype)
+
+
 def _share(g: Tensor, wins: Tensor, tied: Tensor) -> Tensor:
     return where(tied, g / 2, where(wins, g, 0))
 
 
-CLONE = _define("clone", np.copy, lambda g, out, x: g)
+CLONE = _define("clone", lambda x: x.copy(), lambda g, out, x: g)
 NEG = _define("neg", np.negative, lambda g, out, x: -g)
 ABS = _define("abs", np.abs, lambda g, out, x: g * sign(x))
 FLOOR = _define("floor", np.floor, lambda g, out, x: g.new_zeros(g.shape))
@@ -100,7 +115,7 @@ AND = _define("and", np.bitwise_and)
 OR = _define("or", np.bitwise_or)
 XOR = _define("xor", np.bitwise_xor)
 SHIFT_RIGHT = _define("shift_right", np.right_shift)
-WHERE = _define("where", np.where, None, lambda g, out, c, a, b: where(c, g, 0), lambda g, out, c, a, b: where(c, 0, g))
+WHERE = _define("where", _where, None, lambda g, out, c, a, b: where(c, g, 0), lambda g, out, c, a, b: where(c, 0, g))
 CAST = Primitive(
     "cast",
     lambda x, dtype: (x.shape, dtype),
@@ -108,11 +123,12 @@ CAST = Primitive(
     lambda _, g, out, x, dtype: cast(g, x.dtype),
     elementwise=True,
 )
+linear(CLONE, NEG, FLOOR, ROUND, ADD, SUB, CAST)
 
 
 def cast(input: Tensor, dtype: Any) -> Tensor:
     """`input` with elements of another type; itself if it has that type already."""
-    return input if input.dtype == dtype else apply(CAST, input, dtype=as_dtype(dtype))
+    return input if input._value.dtype == dtype else apply(CAST, input, dtype=as_dtype(dtype))
 
 
 def promoted(*operands: Any, floating: bool = False) -> list[Tensor]:
@@ -121,22 +137,45 @@ def promoted(*operands: Any, floating: bool = False) -> list[Tensor]:
     dtype = result_dtype((0, dtype_of_number(x)) if is_number(x) else (2 if x.ndim else 1, x.dtype) for x in values)
     if floating and dtype.kind != "f":
         dtype = float32
-    return [scalar(x, dtype) if is_number(x) else cast(x, dtype) for x in values]  # type: ignore[arg-type]
+    return [_wrapped(x, dtype) if is_number(x) else cast(x, dtype) for x in values]
 
 
-def _unary(primitive: Primitive, doc: str, floating: bool = True) -> Callable[[Operand], Tensor]:
+def _wrapped(number: Any, dtype: DType) -> Tensor:
+    """A number in the type of the tensor that it meets. An integer that does not fit wraps round, as in PyTorch."""
+    if type(number) is int and dtype.kind in "iu" and not 0 <= number < 128:
+        return constant(np.array(number % 2**64, np.uint64).astype(dtype))
+    return scalar(number, dtype)
+
+
+def _pair(a: Any, b: Any, floating: bool = False) -> Sequence[Tensor]:
+    """`promoted` for two operands, with short cuts for the cases that nearly every eager operation is."""
+    if is_tensor(a):
+        dtype = a._value.dtype
+        if type(b) is float or type(b) is int:
+            if dtype.kind == "f":
+                return a, scalar(b, dtype)
+            if type(b) is int and dtype.kind != "b" and not floating:
+                return a, _wrapped(b, dtype)
+        elif is_tensor(b) and b._value.dtype is dtype and (not floating or dtype.kind == "f"):
+            return a, b
+    elif (type(a) is float or type(a) is int) and is_tensor(b) and b._value.dtype.kind == "f":
+        return scalar(a, b._value.dtype), b
+    return promoted(a, b, floating=floating)
+
+
+def _unary(primitive: Primitive, doc: str, floating: bool = True) -> Unary:
     def function(input: Operand) -> Tensor:
         x = as_operand(input)
-        return apply(primitive, cast(x, float32) if floating and x.dtype.kind != "f" else x)
+        return apply(primitive, cast(x, float32) if floating and x._value.dtype.kind != "f" else x)
 
     function.__name__, function.__qualname__, function.__doc__ = primitive.name, primitive.name, doc
     return function
 
 
-def _binary(primitive: Primitive, doc: str, kinds: str = "buif") -> Callable[[Operand, Operand], Tensor]:
+def _binary(primitive: Primitive, doc: str, kinds: str = "buif") -> Binary:
     def function(input: Operand, other: Operand) -> Tensor:
-        a, b = promoted(input, other)
-        if a.dtype.kind not in kinds:
+        a, b = _pair(input, other)
+        if a._value.dtype.kind not in kinds:
             raise TypeError(f"{primitive.name} does not apply to {a.dtype} tensors. Convert them with .to(dtype).")
         return apply(primitive, a, b)
 
@@ -144,38 +183,37 @@ def _binary(primitive: Primitive, doc: str, kinds: str = "buif") -> Callable[[Op
     return function
 
 
-clone = _unary(CLONE, "A copy that gradients flow back through.", floating=False)
-neg = _unary(NEG, "-x.", floating=False)
-abs = _unary(ABS, "|x|, with gradient 0 at 0.", floating=False)
-relu = _unary(RELU, "max(x, 0), with gradient 0 at 0. NaN stays NaN.", floating=False)
-sqrt = _unary(SQRT, "The square root.")
-exp = _unary(EXP, "e to the power x.")
-expm1 = _unary(EXPM1, "exp(x) - 1, accurate near 0.")
-log = _unary(LOG, "The natural logarithm.")
-log1p = _unary(LOG1P, "log(1 + x), accurate near 0.")
-sin = _unary(SIN, "The sine of an angle in radians.")
-cos = _unary(COS, "The cosine of an angle in radians.")
-erf = _unary(ERF, "The error function.")
-tanh = _unary(TANH, "The hyperbolic tangent.")
-sigmoid = _unary(SIGMOID, "1 / (1 + exp(-x)).")
+clone: Unary = _unary(CLONE, "A copy that gradients flow back through.", floating=False)
+neg: Unary = _unary(NEG, "-x.", floating=False)
+abs: Unary = _unary(ABS, "|x|, with gradient 0 at 0.", floating=False)
+relu: Unary = _unary(RELU, "max(x, 0), with gradient 0 at 0. NaN stays NaN.", floating=False)
+sqrt: Unary = _unary(SQRT, "The square root.")
+exp: Unary = _unary(EXP, "e to the power x.")
+expm1: Unary = _unary(EXPM1, "exp(x) - 1, accurate near 0.")
+log: Unary = _unary(LOG, "The natural logarithm.")
+log1p: Unary = _unary(LOG1P, "log(1 + x), accurate near 0.")
+sin: Unary = _unary(SIN, "The sine of an angle in radians.")
+cos: Unary = _unary(COS, "The cosine of an angle in radians.")
+erf: Unary = _unary(ERF, "The error function.")
+tanh: Unary = _unary(TANH, "The hyperbolic tangent.")
+sigmoid: Unary = _unary(SIGMOID, "1 / (1 + exp(-x)).")
 
-mul = _binary(MUL, "a * b.")
-maximum = _binary(MAXIMUM, "The larger of each pair. NaN wins, and a tie shares the gradient.")
-minimum = _binary(MINIMUM, "The smaller of each pair. NaN wins, and a tie shares the gradient.")
-lt = _binary(LT, "a < b.")
-le = _binary(LE, "a <= b.")
-eq = _binary(EQ, "a == b.")
-bitwise_and = _binary(AND, "a & b.", kinds="bui")
-bitwise_or = _binary(OR, "a | b.", kinds="bui")
-bitwise_xor = _binary(XOR, "a ^ b.", kinds="bui")
-bitwise_right_shift = _binary(SHIFT_RIGHT, "a >> b.", kinds="ui")
-_add = _binary(ADD, "a + b.")
-_sub = _binary(SUB, "a - b.", kinds="uif")
+mul: Binary = _binary(MUL, "a * b.")
+maximum: Binary = _binary(MAXIMUM, "The larger of each pair. NaN wins, and a tie shares the gradient.")
+minimum: Binary = _binary(MINIMUM, "The smaller of each pair. NaN wins, and a tie shares the gradient.")
+lt: Binary = _binary(LT, "a < b.")
+le: Binary = _binary(LE, "a <= b.")
+eq: Binary = _binary(EQ, "a == b.")
+bitwise_and: Binary = _binary(AND, "a & b.", kinds="bui")
+bitwise_or: Binary = _binary(OR, "a | b.", kinds="bui")
+bitwise_xor: Binary = _binary(XOR, "a ^ b.", kinds="bui")
+bitwise_right_shift: Binary = _binary(SHIFT_RIGHT, "a >> b.", kinds="ui")
+_sub: Binary = _binary(SUB, "a - b.", kinds="uif")
 
 
 def add(input: Operand, other: Operand, *, alpha: float | None = None) -> Tensor:
     """a + alpha * b."""
-    return _add(input, other if alpha is None else other * alpha)
+    return apply(ADD, *_pair(input, other if alpha is None else other * alpha))
 
 
 def sub(input: Operand, other: Operand, *, alpha: float | None = None) -> Tensor:
@@ -183,26 +221,33 @@ def sub(input: Operand, other: Operand, *, alpha: float | None = None) -> Tensor
     return _sub(input, other if alpha is None else other * alpha)
 
 
-def div(input: Operand, other: Operand) -> Tensor:
-    """a / b, which is a float even for integers."""
-    return apply(DIV, *promoted(input, other, floating=True))
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    """a / b, which is a float even for integers, unless it is rounded: down ("floor") or towards 0 ("trunc")."""
+    if rounding_mode is None:
+        return apply(DIV, *_pair(input, other, floating=True))
+    if rounding_mode not in ("floor", "trunc"):
+        raise ValueError(f"rounding_mode must be None, 'floor' or 'trunc', but got {rounding_mode!r}.")
+    a, b = _pair(input, other)
+    return floor_divide(a, b) if rounding_mode == "floor" else floor_divide(abs(a), abs(b)) * (sign(a) * sign(b))
 
 
 def floor_divide(input: Operand, other: Operand) -> Tensor:
     """a / b, rounded down."""
-    a, b = promoted(input, other)
-    return floor(a / b) if a.dtype.kind == "f" else apply(FLOOR_DIVIDE, a, b)
+    a, b = _pair(input, other)
+    if a.dtype.kind == "f":
+        return floor(a / b)
+    require(other != 0 if is_number(other) else b != 0, lambda: ZeroDivisionError("An integer was divided by zero."))
+    return apply(FLOOR_DIVIDE, a, b)
 
 
 def remainder(input: Operand, other: Operand) -> Tensor:
     """a modulo b, with the sign of b."""
-    a, b = promoted(input, other)
-    return a - floor_divide(a, b) * b
+    return sub(input, floor_divide(input, other) * other)
 
 
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """a to the power b."""
-    a, b = promoted(input, exponent)
+    a, b = _pair(input, exponent)
     if isinstance(exponent, int | float):
         if exponent == 0.5:
             return sqrt(a)
@@ -217,8 +262,10 @@ def floor(input: Tensor) -> Tensor:
     return apply(FLOOR if input.dtype.kind == "f" else CLONE, input)
 
 
-def round(input: Tensor) -> Tensor:
-    """Round to the nearest whole number, and a half to the even one."""
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """Round to the nearest number with so many decimals, and a half to the even one."""
+    if decimals:
+        return round(input * 10.0**decimals) / 10.0**decimals
     return apply(ROUND if input.dtype.kind == "f" else CLONE, input)
 
 
@@ -247,12 +294,18 @@ def sign(input: Tensor) -> Tensor:
     return cast(input > 0, input.dtype) - cast(input < 0, input.dtype)
 
 
-def where(condition: Operand, input: Operand, other: Operand) -> Tensor:
-    """`input` where the condition holds, and `other` elsewhere."""
+@overload
+def where(condition: Operand) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Operand, input: Operand, other: Operand) -> Tensor: ...
+def where(condition: Operand, input: Operand | None = None, other: Operand | None = None) -> Any:
+    """`input` where the condition holds, and `other` elsewhere. Given only a condition, the places where it holds."""
     mask = as_operand(condition)
+    if input is None and other is None:
+        return mask.nonzero(as_tuple=True)
     if mask.dtype != bool_:
         raise TypeError(f"where needs a boolean condition, but got {mask.dtype}. Compare it first, as in x != 0.")
-    return apply(WHERE, mask, *promoted(input, other))
+    return apply(WHERE, mask, *_pair(input, other))
 
 
 def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:

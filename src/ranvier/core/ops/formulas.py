@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from ranvier.core.dispatch import as_operand, is_number
+import numpy as np
+
+from ranvier.core.dispatch import as_operand, is_number, scalar
 from ranvier.core.dtypes import bool_
-from ranvier.core.ops.elementwise import abs, cast, cos, exp, floor, log, log1p, promoted, sin, sqrt, where
+from ranvier.core.ops.elementwise import abs, cast, cos, div, exp, expm1, floor, log, log1p, promoted, sin, sqrt, where
 
 if TYPE_CHECKING:
     from ranvier.core.dispatch import Operand
@@ -56,7 +58,7 @@ def clamp_max(input: Tensor, max: Operand) -> Tensor:
 
 def masked_fill(input: Tensor, mask: Operand, value: Operand) -> Tensor:
     """`value` where the mask holds, and `input` elsewhere, in the type of `input`."""
-    return where(mask, input.new_tensor(value) if is_number(value) else cast(as_operand(value), input.dtype), input)
+    return where(mask, scalar(value, input.dtype) if is_number(value) else cast(as_operand(value), input.dtype), input)
 
 
 def isnan(input: Tensor) -> Tensor:
@@ -67,6 +69,23 @@ def isnan(input: Tensor) -> Tensor:
 def isinf(input: Tensor) -> Tensor:
     """Whether each element is infinite, of either sign."""
     return abs(input) == math.inf
+
+
+def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Whether |input - other| <= atol + rtol * |other|."""
+    a, b = promoted(input, other, floating=True)
+    close = (input == other) | ((abs(a - b) <= atol + rtol * abs(b)) & (a - b).isfinite())
+    return close | (isnan(a) & isnan(b)) if equal_nan else close
+
+
+def nan_to_num(input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
+    """NaN and the infinities replaced: by default, with 0 and the largest finite numbers."""
+    if not input.is_floating_point():
+        return input.clone()
+    largest = float(np.finfo(input.dtype).max)
+    result = masked_fill(input, input == math.inf, largest if posinf is None else posinf)
+    result = masked_fill(result, input == -math.inf, -largest if neginf is None else neginf)
+    return masked_fill(result, isnan(input), nan)
 
 
 def logical_not(input: Operand) -> Tensor:
@@ -98,6 +117,16 @@ def ceil(input: Tensor) -> Tensor:
     return -floor(-input)
 
 
+def trunc(input: Tensor) -> Tensor:
+    """Round towards 0."""
+    return where(input < 0, ceil(input), floor(input))
+
+
+def fmod(input: Tensor, other: Operand) -> Tensor:
+    """a modulo b, with the sign of a."""
+    return input - div(input, other, rounding_mode="trunc") * other
+
+
 def log2(input: Tensor) -> Tensor:
     """The logarithm to base 2."""
     return log(input) / math.log(2)
@@ -111,6 +140,27 @@ def log10(input: Tensor) -> Tensor:
 def tan(input: Tensor) -> Tensor:
     """The tangent of an angle in radians."""
     return sin(input) / cos(input)
+
+
+def sinh(input: Tensor) -> Tensor:
+    """The hyperbolic sine."""
+    return (expm1(input) - expm1(-input)) / 2
+
+
+def cosh(input: Tensor) -> Tensor:
+    """The hyperbolic cosine."""
+    return (exp(input) + exp(-input)) / 2
+
+
+def atanh(input: Tensor) -> Tensor:
+    """The inverse of tanh."""
+    return (log1p(input) - log1p(-input)) / 2
+
+
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    """The inverse of sigmoid, of values first kept `eps` away from 0 and 1."""
+    p = input if eps is None else input.clamp(eps, 1 - eps)
+    return log(p / (1 - p))
 
 
 def logaddexp(input: Operand, other: Operand) -> Tensor:

@@ -11,10 +11,11 @@ import numpy as np
 from ranvier.core import cell
 from ranvier.core.context import context
 from ranvier.core.dispatch import apply, as_operand, is_number, is_tensor, require, scalar
-from ranvier.core.dtypes import bool_, int64
+from ranvier.core.dtypes import bool_, int64, uint8
 from ranvier.core.graph import Array, Primitive, Shape
+from ranvier.core.ops import creation
 from ranvier.core.ops.elementwise import broadcast_shapes, cast, clone, where
-from ranvier.core.ops.movement import Region, as_slices, expand, permute, reshape, take_region
+from ranvier.core.ops.movement import Region, expand, permute, reshape, reshaped_view, take_region
 
 if TYPE_CHECKING:
     from ranvier.core.tensor import Tensor
@@ -22,8 +23,9 @@ if TYPE_CHECKING:
 
 def _put(base: Array, rows: Array, values: Array, accumulate: bool) -> Array:
     result, inside = np.array(base, order="C"), rows.clip(0, len(base) - 1)
-    if accumulate:
-        np.add.at(result, inside, values)
+    if accumulate:  # NumPy adds single elements many times faster than it adds rows.
+        width = math.prod(base.shape[1:])
+        np.add.at(result.reshape(-1), (inside[..., None] * width + np.arange(width)).reshape(-1), values.reshape(-1))
     else:
         result[inside] = values
     return result
@@ -67,7 +69,7 @@ def checked(index: Tensor, size: int, what: str = "Index", from_end: bool = Fals
         wrong = values[(values < lowest) | (values >= size)].flat[0]
         return IndexError(f"{what} {wrong} is out of range: it must be from {lowest} to {size - 1}.")
 
-    require(((index >= lowest) & (index < size)).all(), error, index)
+    require((index >= lowest) & (index < size), error, index)
     return where(index < 0, index + size, index) if from_end else index
 
 
@@ -84,14 +86,26 @@ def _items(key: Any) -> list[Any]:
     items: list[Any] = []
     for item in key if isinstance(key, tuple) else (key,):
         if isinstance(item, list | tuple | range):
-            item = np.array(item, None if len(item) else int64)
+            item = (
+                creation.tensor(list(item))
+                if len(item) and is_tensor(item[0])
+                else np.array(item, None if len(item) else int64)
+            )
         if isinstance(item, bool | np.bool_):
-            raise IndexError("True and False cannot be used as indices. Use a boolean tensor with dimensions.")
-        if (is_tensor(item) or isinstance(item, np.ndarray)) and item.dtype == bool_:
+            item = np.array(item)
+        if not is_tensor(item) and not isinstance(item, np.ndarray):
+            items.append(item)
+        elif item.dtype == bool_:
+            if not item.ndim:
+                raise IndexError("True and False cannot be used as indices. Use a boolean tensor with dimensions.")
             mask = cell.peek(item, "Selecting by a mask") if is_tensor(item) else item
             items.extend(_Masked(positions, size) for positions, size in zip(np.nonzero(mask), mask.shape))
-        else:
+        elif item.dtype == uint8 and item.ndim:
+            raise IndexError("A uint8 index is ambiguous. Convert it with .long() for positions or .bool() for a mask.")
+        elif item.ndim or item.dtype.kind == "f" or (is_tensor(item) and context.trace is not None):
             items.append(item)
+        else:
+            items.append(item.item())
     return items
 
 
@@ -155,18 +169,32 @@ def _as_table(x: Tensor, gathers: dict[int, Tensor]) -> _Table:
     return _Table(reshape(permute(x, dims + others), sizes), rows, dims + others, placed)
 
 
-def _basic(x: Tensor, selection: _Selection) -> Tensor:
-    part = take_region(x, selection.region)
-    return part if part.shape == selection.shape else reshape(part, selection.shape)
+def _basic(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
+    """The view that the integers and slices of `key` choose, and the indices still to be gathered from it."""
+    if type(key) is int and x.shape and -len(x) <= key < len(x):  # The commonest key of all.
+        row = key % len(x)
+        return reshaped_view(take_region(x, (range(row, row + 1), *map(range, x.shape[1:]))), x.shape[1:]), {}
+    region, shape, gathers = _select(x.shape, key)
+    part = take_region(x, region)
+    part = part if part.shape == shape else reshaped_view(part, shape)
+    # One position held in a traced tensor chooses a view, just as an integer does.
+    for dim in [dim for dim in reversed(gathers) if not gathers[dim].ndim]:
+        part = cell.view(part.movedim(dim, 0), TAKE, _put_row, gathers.pop(dim))
+        gathers = {other - (other > dim): index for other, index in gathers.items()}
+    return part, gathers
+
+
+def _put_row(parent: Tensor, new: Tensor, row: Tensor) -> Tensor:
+    return put_rows(parent, row, new)
 
 
 def getitem(input: Tensor, key: Any) -> Tensor:
-    selection = _select(input.shape, key)
-    part = _basic(input, selection)
-    if not selection.gathers:
+    part, gathers = _basic(input, key)
+    if not gathers:
         return part
-    table, rows, _, placed = _as_table(part, selection.gathers)
-    return permute(take_rows(table, rows), placed)
+    table, rows, _, placed = _as_table(part, gathers)
+    chosen = take_rows(table, rows)
+    return chosen if placed == sorted(placed) else permute(chosen, placed)
 
 
 def fitted(value: Any, like: Tensor, shape: Shape) -> Tensor:
@@ -184,33 +212,22 @@ def _fill_by_mask(target: Tensor, mask: Tensor, value: Any) -> None:
     cell.assign(target, where(reshape(mask, mask.shape + (1,) * len(row)), fitted(value, target, row), target))
 
 
-def _write_directly(target: Tensor, region: Region, values: Tensor) -> bool:
-    """Write into memory that nothing else can see, so that filling a large tensor row by row stays cheap."""
-    base = cell.root(target)
-    has_history = context.grad_enabled and (target.requires_grad or values.requires_grad)
-    if context.trace is not None or has_history or any(step.primitive for step in target._steps):
-        return False
-    if base._shared and not base._foreign:
-        cell.store(base, base._value.copy())
-    base._value[as_slices(region)] = cell.peek(values, "Assignment").reshape(tuple(map(len, region)))
-    base._version += 1
-    return True
-
-
 def setitem(target: Tensor, key: Any, value: Any) -> None:
     if is_tensor(key) and key.dtype == bool_:
-        shape = value.shape if is_tensor(value) else np.shape(value)
+        shape: Shape = () if is_number(value) else value.shape if is_tensor(value) else np.shape(value)
         if len(shape) <= target.ndim - key.ndim or shape[0] == 1:
             return _fill_by_mask(target, key, value)
-    selection = _select(target.shape, key)
-    if not selection.gathers:
-        values = fitted(value, target, selection.shape)
-        if not _write_directly(target, selection.region, values):
-            cell.assign(_basic(target, selection), clone(values))
-        return None
-    part = _basic(target, selection)
-    table, rows, moved, placed = _as_table(part, selection.gathers)
+    part, gathers = _basic(target, key)
+    if gathers:
+        return put_at(part, gathers, value)
+    return cell.assign(part, clone(fitted(value, target, part.shape)))
+
+
+def put_at(target: Tensor, gathers: dict[int, Tensor], value: Any, accumulate: bool = False) -> None:
+    """Write `value` to, or add it to, the elements that checked indices along some dimensions choose."""
+    table, rows, moved, placed = _as_table(target, gathers)
     chosen = rows.shape + table.shape[1:]
     values = permute(fitted(value, target, tuple(chosen[dim] for dim in placed)), np.argsort(placed).tolist())
-    rearranged = permute(part, moved)
-    return cell.assign(rearranged, reshape(put_rows(table, rows, values), rearranged.shape))
+    rearranged, key = permute(target, moved), tuple(index._value for index in gathers.values())
+    if accumulate or not cell.write_directly(rearranged, key, values):
+        cell.assign(rearranged, reshape(put_rows(table, rows, values, accumulate), rearranged.shape))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from ranvier.core.ops.movement import expand, reshape, squeeze, transpose, unsqu
 if TYPE_CHECKING:
     from ranvier.core.dispatch import Operand
     from ranvier.core.tensor import Tensor
+
+    Product = Callable[[Tensor, Tensor], Tensor]
 
 
 def _infer(a: Any, b: Any) -> tuple[Shape, DType]:
@@ -45,7 +48,8 @@ def matmul(input: Operand, other: Operand) -> Tensor:
     a, b = matched(input, other)
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(2, b.ndim)]:
         raise ShapeError(
-            f"Shapes {a.shape} and {b.shape} cannot be multiplied: the first needs as many columns as the second has rows."
+            f"Shapes {a.shape} and {b.shape} cannot be multiplied.\n"
+            "The first needs as many columns as the second has rows."
         )
     if b.ndim == 1:
         return squeeze(matmul(a, unsqueeze(b, 1)), -1)
@@ -58,3 +62,31 @@ def matmul(input: Operand, other: Operand) -> Tensor:
         return reshape(apply(MATMUL, rows, b), (*a.shape[:-1], b.shape[-1]))
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return apply(MATMUL, expand(a, batch + a.shape[-2:]), expand(b, batch + b.shape[-2:]))
+
+
+def _product(name: str, ranks: tuple[int, int], doc: str) -> Product:
+    def function(input: Tensor, other: Tensor) -> Tensor:
+        if (input.ndim, other.ndim) != ranks or input.shape[:-2] != other.shape[:-2]:
+            raise ShapeError(f"{name} is for {doc}, but got shapes {input.shape} and {other.shape}. Use matmul.")
+        return matmul(input, other)
+
+    function.__name__, function.__qualname__, function.__doc__ = name, name, f"The product of {doc}."
+    return function
+
+
+dot: Product = _product("dot", (1, 1), "two vectors")
+mv: Product = _product("mv", (2, 1), "a matrix and a vector")
+mm: Product = _product("mm", (2, 2), "two matrices")
+bmm: Product = _product("bmm", (3, 3), "two equally long batches of matrices")
+
+
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta * input + alpha * mat1 @ mat2."""
+    return beta * input + alpha * mm(mat1, mat2)
+
+
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The matrix of each element of one vector times each element of another."""
+    if (input.ndim, vec2.ndim) != (1, 1):
+        raise ShapeError(f"outer is for two vectors, but got shapes {input.shape} and {vec2.shape}.")
+    return unsqueeze(input, 1) * vec2

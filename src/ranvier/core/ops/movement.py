@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -11,8 +12,8 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ranvier.core import cell
-from ranvier.core.context import Function
+from ranvier.core import autograd, cell
+from ranvier.core.context import Function, context
 from ranvier.core.dispatch import apply, as_operand, scalar
 from ranvier.core.dtypes import DType
 from ranvier.core.errors import ShapeError
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 Region = tuple[range, ...]
 
 
+_SEQUENCES = (tuple, list, range)
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
@@ -43,9 +45,9 @@ def numpy_names(function: Function) -> Function:
 
 def as_shape(sizes: Any) -> Shape:
     """Sizes given one by one, or as one sequence, as plain integers."""
-    if isinstance(sizes, Sequence) and len(sizes) == 1 and isinstance(sizes[0], Sequence):
-        sizes = sizes[0]
-    return tuple(map(operator.index, sizes)) if isinstance(sizes, Sequence) else (operator.index(sizes),)
+    if not isinstance(sizes, _SEQUENCES):
+        return (operator.index(sizes),)
+    return tuple(map(operator.index, sizes[0] if len(sizes) == 1 and isinstance(sizes[0], _SEQUENCES) else sizes))
 
 
 def as_dim(dim: int, ndim: int) -> int:
@@ -57,7 +59,7 @@ def as_dim(dim: int, ndim: int) -> int:
 
 
 def as_slices(region: Region) -> tuple[Any, ...]:
-    return (*(slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in region), ...)
+    return (*[slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in region], ...)
 
 
 def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
@@ -71,6 +73,8 @@ def _overlapping(parent: Tensor, new: Tensor, shape: Shape | None = None, **_: i
 
 
 def _infer_expand(x: Any, shape: Shape) -> tuple[Shape, DType]:
+    if min(shape, default=0) < 0:
+        raise ShapeError(f"Sizes cannot be negative, but got {shape}.")
     if len(shape) < x.ndim or any(old not in (1, new) for old, new in zip(x.shape[::-1], shape[::-1])):
         raise ShapeError(f"Shape {x.shape} cannot be stretched to {shape}: only dimensions of size 1 stretch.")
     return shape, x.dtype
@@ -115,7 +119,7 @@ PERMUTE = Primitive(
     "permute",
     lambda x, order: (tuple(x.shape[dim] for dim in order), x.dtype),
     lambda x, order: x.transpose(order),
-    lambda _, g, out, x, order: permute(g, _inverse(order)),
+    lambda _, g, out, x, order: _permuted(g, _inverse(order)),
 )
 EXPAND = Primitive(
     "expand",
@@ -140,35 +144,70 @@ OVERWRITE = Primitive(
     lambda base, values, region: (base.shape, base.dtype),
     _overwrite,
     lambda position, g, out, base, values, region: (
-        take_region(g, region) if position else overwrite(g, values.new_zeros(values.shape), region)
+        take_region(g, region) if position else overwrite(g, g.new_zeros(values.shape), region)
     ),
 )
-CONCATENATE = Primitive(
-    "concatenate",
-    _infer_concatenate,
-    lambda *parts, dim: np.concatenate(parts, dim),
-    lambda position, g, out, *parts, dim: narrow(
-        g, dim, sum(x.shape[dim] for x in parts[:position]), parts[position].shape[dim]
-    ),
-)
+# Its gradient is recorded by `cat`, for all the parts at once.
+CONCATENATE = Primitive("concatenate", _infer_concatenate, lambda *parts, dim: np.concatenate(parts, dim))
+autograd.linear(RESHAPE, PERMUTE, EXPAND, SLICE, UNFOLD, OVERWRITE)
 
 
-def reshape(input: Tensor, *shape: Any) -> Tensor:
-    """The same elements in another shape, as a view. One size may be -1, for whatever is left."""
-    x, sizes = as_operand(input), as_shape(shape)
-    known = math.prod(size for size in sizes if size != -1)
-    resolved = tuple(x.numel() // known if size == -1 and known else size for size in sizes)
-    if math.prod(resolved) != x.numel() or sizes.count(-1) > 1 or min(resolved, default=0) < 0:
-        raise ShapeError(f"Shape {x.shape} has {x.numel()} elements, which cannot be arranged as {sizes}.")
-    return cell.view(x, RESHAPE, lambda parent, new, shape: reshape(new, parent.shape), shape=resolved)
+def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
+    """The same elements in another shape: a view, if strides could describe it. One size may be -1, for the rest."""
+    x, wanted = as_operand(input), as_shape(sizes if shape is None else shape)
+    resolved, count = wanted, x._value.size
+    if -1 in wanted and (known := -math.prod(wanted)) > 0:
+        resolved = tuple([count // known if size == -1 else size for size in wanted])
+    if math.prod(resolved) != count or wanted.count(-1) > 1 or (resolved and min(resolved) < 0):
+        raise ShapeError(f"Shape {x.shape} has {count} elements, which cannot be arranged as {wanted}.")
+    if x._steps and not _can_view(x, resolved):
+        x = x.clone()
+    return reshaped_view(x, resolved)
 
 
-def permute(input: Tensor, *dims: Any) -> Tensor:
+def reshaped_view(x: Tensor, shape: Shape) -> Tensor:
+    """`reshape`, without its checks. The result is a view even where strides could not describe it."""
+    return cell.view(x, RESHAPE, _unreshape, shape=shape)
+
+
+def _unreshape(parent: Tensor, new: Tensor, shape: Shape) -> Tensor:
+    return reshape(new, parent.shape)
+
+
+def _only_reshaped(x: Tensor) -> bool:
+    return all(step.primitive in (RESHAPE, None) for step in x._steps)
+
+
+def _can_view(x: Tensor, shape: Shape) -> bool:
+    if not _only_reshaped(x):
+        try:
+            cell.outline(x).reshape(shape, copy=False)
+        except ValueError:
+            return False
+    return True
+
+
+def is_contiguous(input: Tensor) -> bool:
+    """Whether this is a whole tensor, or a view of an unbroken run of its base's elements in their order."""
+    return _only_reshaped(input) or cell.outline(input).flags.c_contiguous
+
+
+def contiguous(input: Tensor) -> Tensor:
+    """`input` itself if it is contiguous, and otherwise a copy."""
+    return input if is_contiguous(input) else input.clone()
+
+
+def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     """The dimensions in another order, as a view."""
-    order = tuple(as_dim(dim, input.ndim) for dim in as_shape(dims))
-    if sorted(order) != list(range(input.ndim)):
-        raise ShapeError(f"permute needs each dimension of shape {input.shape} once, but got {as_shape(dims)}.")
-    return cell.view(input, PERMUTE, lambda parent, new, order: permute(new, _inverse(order)), order=order)
+    ndim, named = input.ndim, as_shape(order if dims is None else dims)
+    resolved = tuple([as_dim(dim, ndim) for dim in named])
+    if len(set(resolved)) != ndim or len(resolved) != ndim:
+        raise ShapeError(f"permute needs each dimension of shape {input.shape} once, but got {named}.")
+    return _permuted(input, resolved)
+
+
+def _permuted(x: Tensor, order: tuple[int, ...]) -> Tensor:
+    return cell.view(x, PERMUTE, lambda parent, new, order: _permuted(new, _inverse(order)), order=order)
 
 
 def expand(input: Tensor, *sizes: Any) -> Tensor:
@@ -215,13 +254,38 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Two dimensions exchanged, as a view."""
     first, second = as_dim(dim0, input.ndim), as_dim(dim1, input.ndim)
-    return permute(input, [{first: second, second: first}.get(dim, dim) for dim in range(input.ndim)])
+    order = list(range(input.ndim))
+    if order:
+        order[first], order[second] = second, first
+    return _permuted(input, tuple(order))
+
+
+def t(input: Tensor) -> Tensor:
+    """The transpose of a matrix, as a view."""
+    if input.ndim > 2:
+        raise ShapeError(f"t() is for a matrix, but got shape {input.shape}. Name two dimensions with transpose().")
+    return transpose(input, 0, -1)
+
+
+def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """Some dimensions moved to other places, with the rest in their old order, as a view."""
+    sources, places = ([as_dim(dim, input.ndim) for dim in as_shape(dims)] for dims in (source, destination))
+    moves, rest = dict(zip(places, sources, strict=True)), (dim for dim in range(input.ndim) if dim not in sources)
+    return permute(input, [moves[dim] if dim in moves else next(rest) for dim in range(input.ndim)])
+
+
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """One dimension split into several, as a view."""
+    dim = as_dim(dim, input.ndim)
+    return reshape(input, (*input.shape[:dim], *sizes, *input.shape[dim + 1 :]))
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """A run of dimensions merged into one, as a view."""
     x = as_operand(input)
     start, stop = as_dim(start_dim, x.ndim), as_dim(end_dim, x.ndim) + 1
+    if start >= stop:
+        raise ValueError(f"flatten needs start_dim no later than end_dim, but got {start_dim} and {end_dim}.")
     return reshape(x, (*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:]))
 
 
@@ -229,19 +293,19 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """A new dimension of size 1, as a view."""
     dim = as_dim(dim, input.ndim + 1)
-    return reshape(input, (*input.shape[:dim], 1, *input.shape[dim:]))
+    return reshaped_view(input, (*input.shape[:dim], 1, *input.shape[dim:]))
 
 
 @numpy_names
 def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     """Dimensions of size 1 removed, as a view: all of them, or those among `dim`."""
     chosen = range(input.ndim) if dim is None else [as_dim(d, input.ndim) for d in as_shape(dim)]
-    return reshape(input, [size for axis, size in enumerate(input.shape) if size != 1 or axis not in chosen])
+    return reshaped_view(input, tuple(n for axis, n in enumerate(input.shape) if n != 1 or axis not in chosen))
 
 
-def flip(input: Tensor, *dims: Any) -> Tensor:
+def flip(input: Tensor, *axes: Any, dims: Any = None) -> Tensor:
     """A copy with the order along `dims` reversed."""
-    chosen = {as_dim(dim, input.ndim) for dim in as_shape(dims)}
+    chosen = {as_dim(dim, input.ndim) for dim in as_shape(axes if dims is None else dims)}
     region = tuple(range(size)[:: -1 if axis in chosen else 1] for axis, size in enumerate(input.shape))
     return take_region(input, region).clone()
 
@@ -254,10 +318,22 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     parts = promoted(*tensors)
     # A tensor of shape (0,) joins anything, so that a result can be grown from an empty one.
     parts = [x for x in parts if x.shape != (0,)] or parts[:1]
-    return apply(CONCATENATE, *parts, dim=as_dim(dim, parts[0].ndim))
+    parts, dim = list(map(cell.current, parts)), as_dim(dim, parts[0].ndim)
+    joined, sizes = apply(CONCATENATE, *parts, dim=dim), [x.shape[dim] for x in parts]
+
+    def cut(record: autograd.Record, gradients: list[Any], wanted: list[bool]) -> list[Tensor | None]:
+        spans = zip(itertools.accumulate(sizes), sizes, wanted)
+        return [narrow(gradients[0], dim, end - size, size) if wants else None for end, size, wants in spans]
+
+    if context.grad_enabled and any(x._requires_grad for x in parts):
+        autograd.Record("cat", cut, parts, [joined], saves=False)
+    return joined
 
 
 @numpy_names
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Tensors of one shape joined along a new dimension."""
-    return cat([unsqueeze(as_operand(tensor), dim) for tensor in tensors], dim)
+    parts = list(map(as_operand, tensors))
+    if len(shapes := dict.fromkeys(x.shape for x in parts)) > 1:
+        raise ShapeError(f"stack needs tensors of one shape, but got {' and '.join(map(str, shapes))}.")
+    return cat([unsqueeze(x, dim) for x in parts], dim)

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ranvier.core.autograd import linear
 from ranvier.core.dispatch import apply, as_operand
 from ranvier.core.dtypes import DType, float64, int32, int64
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array, Primitive, Shape
 from ranvier.core.ops.creation import arange
 from ranvier.core.ops.elementwise import cast, where
-from ranvier.core.ops.movement import as_dim, as_shape, expand, numpy_names, reshape
+from ranvier.core.ops.movement import RESHAPE, as_dim, as_shape, expand, numpy_names, reshape
 
 if TYPE_CHECKING:
     from ranvier.core.tensor import Tensor
@@ -36,7 +37,7 @@ def _infer_extreme(x: Any, dims: tuple[int, ...], dtype: DType | None = None, **
 
 
 def _sum(x: Array, dims: tuple[int, ...]) -> Array:
-    is_long = x.dtype.kind == "f" and math.prod(x.shape[dim] for dim in dims) > _LONG_SUM
+    is_long = x.dtype.kind == "f" and x.size > _LONG_SUM and math.prod(x.shape[dim] for dim in dims) > _LONG_SUM
     return np.add.reduce(x, dims, float64 if is_long else x.dtype, keepdims=True).astype(x.dtype, copy=False)
 
 
@@ -61,11 +62,12 @@ SUM = Primitive(
 )
 MAX = Primitive("max", _infer_extreme, lambda x, dims, share_ties: x.max(dims, keepdims=True), _max_gradient)
 ARGMAX = Primitive("argmax", _infer_extreme, _argmax)
+linear(SUM)
 
 
 def as_dims(dim: Dims, ndim: int) -> tuple[int, ...]:
     """The dimensions to reduce, in order. None, or an empty sequence, means all."""
-    dims = [] if dim is None else sorted(as_dim(d, ndim) for d in as_shape(dim))
+    dims = [] if dim is None else sorted([as_dim(d, ndim) for d in as_shape(dim)])
     if len(set(dims)) != len(dims):
         raise ValueError(f"dim={dim} names a dimension twice.")
     return tuple(dims) if dims and ndim else tuple(range(ndim))
@@ -76,10 +78,18 @@ def count(x: Tensor, dim: Dims) -> int:
     return math.prod(x.shape[axis] for axis in as_dims(dim, x.ndim))
 
 
+def widened(x: Tensor, dtype: DType | None) -> Tensor:
+    """`x` in the type that its total has: the one asked for, or int64 for integers and booleans."""
+    return cast(x, (x.dtype if x.dtype.kind == "f" else int64) if dtype is None else dtype)
+
+
 def _reduce(primitive: Primitive, x: Tensor, dim: Dims, keepdim: bool, **attrs: Any) -> Tensor:
     dims = as_dims(dim, x.ndim)
     result = apply(primitive, x, dims=dims, **attrs)
-    return result if keepdim else reshape(result, [size for axis, size in enumerate(x.shape) if axis not in dims])
+    if keepdim:
+        return result
+    # Nothing else can see `result`, so this need not be tied to it as a view.
+    return apply(RESHAPE, result, shape=tuple([size for axis, size in enumerate(x.shape) if axis not in dims]))
 
 
 def reversed_order(x: Tensor) -> Tensor:
@@ -90,8 +100,7 @@ def reversed_order(x: Tensor) -> Tensor:
 @numpy_names
 def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The total. Integers and booleans add up as int64."""
-    x = as_operand(input)
-    return _reduce(SUM, cast(x, (x.dtype if x.dtype.kind == "f" else int64) if dtype is None else dtype), dim, keepdim)
+    return _reduce(SUM, widened(as_operand(input), dtype), dim, keepdim)
 
 
 def sum_to_size(input: Tensor, *size: Any) -> Tensor:
@@ -100,6 +109,8 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     if input.shape == shape:
         return input
     padded = (1,) * (input.ndim - len(shape)) + shape
+    if len(shape) > input.ndim or [size for size, own in zip(padded, input.shape) if size not in (1, own)]:
+        raise ShapeError(f"Shape {shape} does not broadcast to {input.shape}, so that cannot be summed to it.")
     dims = tuple(axis for axis, size in enumerate(padded) if size != input.shape[axis])
     return reshape(apply(SUM, input, dims=dims) if dims else input, shape)
 
@@ -152,3 +163,8 @@ def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether every element is true."""
     return ~any(~input.bool(), dim, keepdim)
+
+
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """How many elements are not zero."""
+    return sum(input.bool(), dim)

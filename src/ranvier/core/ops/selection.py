@@ -10,7 +10,7 @@ from ranvier.core.dtypes import int64
 from ranvier.core.errors import ShapeError
 from ranvier.core.ops.creation import arange
 from ranvier.core.ops.elementwise import cast
-from ranvier.core.ops.indexing import checked, fitted, put_rows, take_rows
+from ranvier.core.ops.indexing import checked, fitted, put_at, put_rows, take_rows
 from ranvier.core.ops.movement import as_dim, flatten, numpy_names, reshape, take_region, unsqueeze
 
 if TYPE_CHECKING:
@@ -63,6 +63,42 @@ def scatter(
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """A copy with out[i, index[i, j]] += src[i, j] for dim=1, and likewise for any other."""
     return _scatter(input, dim, index, src, accumulate=True)
+
+
+def take(input: Tensor, index: Tensor) -> Tensor:
+    """Elements by their place in the flattened tensor."""
+    return take_rows(flatten(input), checked(index, input.numel(), from_end=True))
+
+
+def _along(x: Tensor, dim: int, index: Tensor) -> dict[int, Tensor]:
+    if index.ndim > 1:
+        raise ShapeError(f"The index must be a vector, but has shape {index.shape}.")
+    return {as_dim(dim, x.ndim): checked(flatten(index), x.size(dim))}
+
+
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """The positions that a vector lists, along one dimension."""
+    [rows] = _along(input, dim, index).values()
+    return take_rows(input.movedim(dim, 0), rows).movedim(0, dim)
+
+
+def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
+    """A copy with `source` added at the positions that a vector lists, along one dimension."""
+    result = input.clone()
+    put_at(result, _along(input, dim, index), source * alpha, accumulate=True)
+    return result
+
+
+def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+    """A copy with `value` at the positions that a vector lists, along one dimension."""
+    result = input.clone()
+    put_at(result, _along(input, dim, index), value)
+    return result
+
+
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """One position along a dimension, without that dimension, as a view."""
+    return input[(slice(None),) * as_dim(dim, input.ndim) + (index,)]
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:

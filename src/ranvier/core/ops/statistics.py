@@ -6,6 +6,7 @@ import builtins
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ranvier.core.context import no_grad
 from ranvier.core.dispatch import is_tensor
 from ranvier.core.dtypes import DType
 from ranvier.core.ops.elementwise import abs, cast, exp, log, maximum, minimum, sqrt, where
@@ -26,7 +27,7 @@ class Chosen(NamedTuple):
 
 @numpy_names
 def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
-    """The largest element; along `dim`, the values and their indices; given a second tensor, the larger of each pair."""
+    """The largest element; along `dim`, values and indices; given a second tensor, the larger of each pair."""
     if is_tensor(dim):
         return maximum(input, dim)
     if dim is None:
@@ -36,7 +37,7 @@ def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
 
 @numpy_names
 def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
-    """The smallest element; along `dim`, the values and their indices; given a second tensor, the smaller of each pair."""
+    """The smallest element; along `dim`, values and indices; given a second tensor, the smaller of each pair."""
     if is_tensor(dim):
         return minimum(input, dim)
     if dim is None:
@@ -51,7 +52,7 @@ def var(
 ) -> Tensor:
     """The variance, divided by n - correction (1 unless told). The mean is taken first, so a large one does no harm."""
     if isinstance(dim, bool):
-        dim, unbiased = None, dim
+        return var(input, None, dim, keepdim)
     deviations = input - mean(input, dim, keepdim=True)
     freedom = count(input, dim) - (int(unbiased) if correction is None else correction)
     return sum(deviations * deviations, dim, keepdim) / builtins.max(freedom, 0)
@@ -63,6 +64,16 @@ def std(
 ) -> Tensor:
     """The standard deviation: the square root of `var`."""
     return _root(var(input, dim, unbiased, keepdim, correction=correction), 2)
+
+
+def var_mean(input: Tensor, dim: Dims = None, *, keepdim: bool = False, **how: Any) -> tuple[Tensor, Tensor]:
+    """`var` and `mean` together."""
+    return var(input, dim, keepdim=keepdim, **how), mean(input, dim, keepdim)
+
+
+def std_mean(input: Tensor, dim: Dims = None, *, keepdim: bool = False, **how: Any) -> tuple[Tensor, Tensor]:
+    """`std` and `mean` together."""
+    return std(input, dim, keepdim=keepdim, **how), mean(input, dim, keepdim)
 
 
 def _root(x: Tensor, degree: float) -> Tensor:
@@ -91,9 +102,15 @@ def norm(
     return sum(abs(x), dim, keepdim) if p == 1 else _root(sum(abs(x) ** p, dim, keepdim), p)
 
 
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
+    """The distance from each row of `x1` to each row of `x2`, in the p-norm."""
+    return norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
+
+
 def _peak(x: Tensor, dim: Dims) -> Tensor:
     """What to subtract so that exp cannot overflow. It cancels out of the result, so it needs no gradient."""
-    return amax(x.detach(), dim, keepdim=True) if x.numel() else sum(x.detach(), dim, keepdim=True)
+    with no_grad():
+        return (amax if x.numel() else sum)(x, dim, keepdim=True)
 
 
 @numpy_names
