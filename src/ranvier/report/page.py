@@ -1,0 +1,53 @@
+"""The HTML report: one file, with its pictures inside it and no scripts."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ranvier.io.atomic import replacing
+from ranvier.report.table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PIXELS_PER_INCH = 96  # On the page. Pictures are drawn finer, for dense screens.
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A plot under a heading."""
+
+    title: str
+    figure: Figure
+    caption: str
+
+    @property
+    def width(self) -> int:
+        return round(self.figure.get_figwidth() * _PIXELS_PER_INCH)
+
+    @property
+    def address(self) -> str:
+        png = io.BytesIO()
+        self.figure.savefig(png, format="png", dpi=1.5 * _PIXELS_PER_INCH)
+        return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+
+
+Section = str | Table | Picture  # A string is a paragraph.
+
+
+def render(template: str, **values: Any) -> str:
+    import jinja2
+
+    loader = jinja2.PackageLoader("ranvier.report")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    return environment.get_template(template).render(values)
+
+
+def write_report(path: str | Path, title: str, sections: Sequence[Section]) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(render("report.html", title=title, sections=sections), encoding="utf-8")
