@@ -1,0 +1,44 @@
+"""What `fit` returns."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ranvier.io.atomic import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class History(dict[str, list[float]]):
+    """One value an epoch under "epoch", "lr", "loss", each metric's name and, from validation, "val_loss" and so on.
+
+    An epoch cut short by the time limit comes last, with a fractional number.
+    """
+
+    stopped: str | None = None  # Why training ended before its last epoch: "patience", "time limit" or "callback".
+    best_epoch: float | None = None  # With `patience`, the epoch whose weights the model was left with.
+    seconds = 0.0
+
+    def add(self, figures: dict[str, float]) -> None:
+        for name, value in figures.items():
+            self.setdefault(name, []).append(value)
+
+    @property
+    def last(self) -> dict[str, float]:
+        """The figures of the latest epoch."""
+        return {name: values[-1] for name, values in self.items()}
+
+    def plot(self, path: str | Path | None = None) -> Figure:
+        """The learning curves: written to `path`, or else a pyplot figure, for a notebook or `pyplot.show()`."""
+        from ranvier.report.plots import learning_curves
+
+        if path is None:
+            from matplotlib import pyplot
+
+            return learning_curves(self, self.best_epoch, pyplot.figure())
+        figure = learning_curves(self, self.best_epoch)
+        with replacing(path) as temporary:
+            figure.savefig(temporary, format=temporary.suffix[1:] or "png", dpi=144)
+        return figure

@@ -1,0 +1,84 @@
+"""One run of a command that trains, from its seed to its folder of results."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any, Generic
+
+from ranvier.core.random import manual_seed
+from ranvier.io import load, save
+from ranvier.nn import Module
+from ranvier.report.folder import RunFolder, Settings
+from ranvier.report.page import Picture, Section, write_report
+from ranvier.report.table import Table, Tabular, printable
+from ranvier.training.fitting import fit
+from ranvier.training.history import History
+from ranvier.training.objective import DivergenceError
+
+
+class Run(Generic[Settings]):
+    """Gives `--seed`, `--out`, `--time-limit` and `--resume` the same meaning in every command.
+
+    Read the settings back from `settings`: those of a resumed run are the ones that it began with.
+    """
+
+    def __init__(self, system: str, settings: Settings) -> None:
+        self.folder = RunFolder(system, settings)
+        self.settings, self.history = self.folder.settings, History()
+        manual_seed(self.settings.seed)
+
+    def show(self, *parts: str | Table | Tabular) -> None:
+        from rich.console import Console
+
+        console = Console(markup=False, highlight=False, emoji=False)
+        for part in parts:
+            console.print(printable(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str))
+            console.line()
+
+    def fit(self, model: Module, x: Any, y: Any = None, **options: Any) -> History:
+        """`rv.fit` with the run's checkpoint and time limit. The model is saved even if training is interrupted."""
+        folder, limit = self.folder, self.settings.time_limit
+        folder.claim()
+        try:
+            self.history = fit(model, x, y, checkpoint=folder.checkpoint, resume=True, time_limit=limit, **options)
+        except DivergenceError:
+            folder.record("diverged", history={}, metrics={})
+            raise
+        except KeyboardInterrupt as interrupt:
+            # Only the checkpoint is sure to be whole: the model may be half updated, or not yet resumed.
+            if folder.checkpoint.exists():
+                state = load(folder.checkpoint)
+                model.load_state_dict(state["best"]["weights"] or state["model"])
+                self.history = History(state["history"])
+            save(model, folder.model)
+            folder.record("interrupted", history=self.history, metrics={})
+            interrupt.add_note(f"Saved in {folder.path}. {self._how_to_resume}")
+            raise
+        save(model, folder.model)
+        return self.history
+
+    @property
+    def _how_to_resume(self) -> str:
+        return f"Go on with: --out {shlex.quote(str(self.folder.path))} --resume"
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.history.stopped == "time limit"
+
+    def curves(self) -> Picture:
+        from ranvier.report.plots import learning_curves
+
+        caption = "Training figures are means over each epoch, as the weights changed. Validation is at its end."
+        return Picture("Learning curves", learning_curves(self.history, self.history.best_epoch), caption)
+
+    def record(self, metrics: dict[str, float], results: Table) -> None:
+        """Write result.json and show the results. This comes before the report, which takes a while to draw."""
+        status = "time limit" if self.is_cut_short else "finished"
+        self.folder.record(status, seconds=round(self.history.seconds, 2), history=self.history, metrics=metrics)
+        self.show(results)
+
+    def report(self, title: str, sections: Sequence[Section]) -> None:
+        """Write report.html, with the settings after `sections`."""
+        rows = [(name, str(value)) for name, value in self.folder.recorded_settings.items()]
+        warnings = [f"The time limit cut training short. {self._how_to_resume}"] if self.is_cut_short else []
+        write_report(self.folder.report, title, [*warnings, *sections, Table("Settings", ("Name", "Value"), rows)])
+        self.show(f"The model, result.json and report.html are in {self.folder.path}", *warnings)

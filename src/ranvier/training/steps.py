@@ -1,0 +1,76 @@
+"""The functions that run once a batch. `rv.compile` watches all that they name, so they name little."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ranvier.core.context import no_grad
+from ranvier.core.ops.creation import tensor
+from ranvier.core.tensor import Tensor
+from ranvier.nn import Module
+from ranvier.nn.utils import clip_grad_norm_
+from ranvier.optim import LBFGS, Optimizer
+from ranvier.runtime import compile
+from ranvier.training.objective import DivergenceError, Objective, Penalty
+from ranvier.training.probe import Snapshot
+
+Step = Callable[[tuple[Any, ...], Any, Any], None]  # Takes the parts of a Batch.
+
+
+def training_step(
+    model: Module, objective: Objective, optimizer: Optimizer, penalty: Penalty | None, clip_norm: float | None
+) -> Step:
+    def find_gradients(inputs: tuple[Tensor, ...], target: Any, weights: Tensor | None, counts: bool) -> Tensor:
+        optimizer.zero_grad()
+        output = model(*inputs)
+        loss = objective.value(output, target, weights)
+        if counts:
+            with no_grad():
+                objective.count(loss, output, target, weights)
+        if penalty is not None:
+            loss = loss + penalty(model)
+        loss.backward()
+        if clip_norm is not None:
+            clip_grad_norm_(model.parameters(), clip_norm)
+        return loss
+
+    def step(inputs: tuple[Tensor, ...], target: Any, weights: Tensor | None) -> None:
+        find_gradients(inputs, target, weights, counts=True)
+        optimizer.step()
+
+    def searching_step(inputs: tuple[Tensor, ...], target: Any, weights: Tensor | None) -> None:
+        is_first = iter([True])  # The optimizer tries many points, of which the first is the batch's loss.
+        optimizer.step(lambda: find_gradients(inputs, target, weights, counts=next(is_first, False)))
+
+    return searching_step if isinstance(optimizer, LBFGS) else step
+
+
+def scoring_step(model: Module, objective: Objective) -> Step:
+    def score(inputs: tuple[Tensor, ...], target: Any, weights: Tensor | None) -> None:
+        with no_grad():
+            output = model(*inputs)
+            objective.count(objective.value(output, target, weights), output, target, weights)
+
+    return score
+
+
+def as_tensors(data: Any) -> Any:
+    if isinstance(data, tuple):
+        return tuple(map(as_tensors, data))
+    return None if data is None else tensor(data)
+
+
+def runnable(step: Step, model: Module, is_compiled: bool) -> Step:
+    """`step` as a function of arrays that changes nothing if it finds a loss that is not finite."""
+    if is_compiled:
+        return compile(step)
+    buffers = list(model.buffers())
+
+    def eager(*batch: Any) -> None:
+        before = Snapshot(buffers, streams=())
+        try:
+            step(*as_tensors(batch))
+        except DivergenceError:
+            before.restore()  # Batch norm has already updated its statistics.
+            raise
+
+    return eager
