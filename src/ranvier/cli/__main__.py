@@ -1,0 +1,5 @@
+"""`python -m ranvier.cli` is the `ranvier` command."""
+
+from ranvier.cli import main
+
+raise SystemExit(main())
