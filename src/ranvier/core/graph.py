@@ -93,15 +93,17 @@ def ancestors(roots: Iterable[Node], stop: Iterable[Node] = ()) -> list[Node]:
 class Graph:
     """A pure function from inputs to outputs, and what a back end may assume about its arguments.
 
-    `state` lists the inputs that outlive a call, whose memory layout the back end may choose. `updates` gives some
-    of them new values, which are written only if the boolean `condition` holds.
+    Arguments are numbered through the inputs and then the outputs, and are row-major unless `strides` says how they
+    lie, in elements. For those in `free`, such as weights, the back end may choose another layout. `updates` gives
+    some inputs new values, which are written only if the boolean `condition` holds.
     """
 
     inputs: tuple[Node, ...]
     outputs: tuple[Node, ...]
-    state: frozenset[int] = frozenset()
     updates: tuple[tuple[int, Node], ...] = ()
     condition: Node | None = None
+    free: frozenset[int] = frozenset()
+    strides: tuple[tuple[int, tuple[int, ...]], ...] = ()
 
     @property
     def roots(self) -> list[Node]:
@@ -120,7 +122,7 @@ class Graph:
             tuple((node.shape, node.dtype) for node in self.inputs),
             tuple((n.primitive, tuple(number[i] for i in n.inputs), tuple(n.attrs.items())) for n in self.nodes),
             tuple(number[node] for node in self.roots),
-            (len(self.outputs), self.state, tuple(position for position, _ in self.updates)),
+            (len(self.outputs), self.free, self.strides, tuple(position for position, _ in self.updates)),
         )
 
     def rewrite(self, rule: Callable[[Node, tuple[Node, ...]], Node]) -> Graph:
@@ -131,9 +133,10 @@ class Graph:
         return Graph(
             self.inputs,
             tuple(new[node] for node in self.outputs),
-            self.state,
             tuple((position, new[node]) for position, node in self.updates),
             self.condition and new[self.condition],
+            self.free,
+            self.strides,
         )
 
     @cached_property

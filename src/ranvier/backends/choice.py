@@ -1,0 +1,50 @@
+"""Which back end runs a graph."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable
+from typing import Protocol
+
+from ranvier.backends.cpu.machine import host
+from ranvier.backends.cpu.program import Program
+from ranvier.backends.interpreter import Interpreter
+from ranvier.backends.memory import Layout
+from ranvier.core.dtypes import float64
+from ranvier.core.graph import Array, Graph
+from ranvier.core.ops.recurrence import RECURRENCE
+from ranvier.passes.decompose import PRODUCTS
+
+
+class Runnable(Protocol):
+    # For each argument whose layout the graph leaves open and the back end has chosen, that layout.
+    layouts: dict[int, Layout]
+
+    def run(self, arrays: tuple[Array, ...]) -> bool:
+        """Given the graph's inputs and then arrays for its outputs, fill the outputs and update the state.
+
+        If the graph's condition fails, return False with the state as it was.
+        """
+
+
+_programs: weakref.WeakValueDictionary[Hashable, Runnable] = weakref.WeakValueDictionary()
+
+
+def suits_native_code(graph: Graph) -> bool:
+    """Float64 networks are for checking, so they run on the reference. So do empty tensors, which need no speed."""
+    heavy = {*PRODUCTS, RECURRENCE}
+    return not any(
+        0 in node.shape or (node.dtype == float64 and node.primitive in heavy) for node in (*graph.inputs, *graph.nodes)
+    )
+
+
+def existing_program(graph: Graph) -> Runnable | None:
+    """A program in use that was built for an equal graph."""
+    return _programs.get((graph.structure, host()))
+
+
+def build(graph: Graph) -> Runnable:
+    if not suits_native_code(graph):
+        return Interpreter(graph)
+    program = _programs[graph.structure, host()] = existing_program(graph) or Program(graph, host())
+    return program

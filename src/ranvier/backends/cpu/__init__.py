@@ -1,0 +1,1 @@
+"""The CPU back end: loop nests become LLVM IR, then object code, then one native call."""

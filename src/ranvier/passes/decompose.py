@@ -1,0 +1,171 @@
+"""Rewrite matrix products and all kinds of convolution as one operation, and argmax as two maxima."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ranvier.core.dtypes import float32
+from ranvier.core.graph import Graph, Node, Primitive, Shape, literal
+from ranvier.core.ops.convolution import CONVOLVE, CORRELATE, SPREAD, Geometry
+from ranvier.core.ops.creation import COUNT
+from ranvier.core.ops.elementwise import EQ, NEG, WHERE
+from ranvier.core.ops.matmul import MATMUL
+from ranvier.core.ops.movement import EXPAND, OVERWRITE, PERMUTE, RESHAPE, SLICE
+from ranvier.core.ops.reduction import ARGMAX, MAX
+from ranvier.passes.views import Affine, loop
+
+
+class Factor(NamedTuple):
+    index: tuple[Affine, ...]  # Which element each term reads. Positions outside the tensor read zero.
+    order: tuple[int, ...]  # The best order of its axes in memory, other things being equal.
+
+
+class Contraction(NamedTuple):
+    """`out[shape] = sum over depth of left[...] * right[...]`, with loops numbered through `shape + depth`."""
+
+    shape: Shape
+    depth: Shape
+    left: Factor
+    right: Factor
+
+
+def _no_reference(*_: Any, **__: Any) -> Any:
+    raise NotImplementedError("Contractions exist only on the way to native code.")
+
+
+CONTRACT = Primitive("contract", lambda left, right, form: (form.shape, left.dtype), _no_reference)
+
+_CHANNELS_LAST = (0, 2, 3, 1)
+
+
+def _sum_of(*terms: tuple[int, int], offset: int = 0) -> Affine:
+    return Affine(offset, terms)
+
+
+def _rearranged(node: Node, order: tuple[int, ...], shape: Shape) -> Node:
+    return Node(RESHAPE, Node(PERMUTE, node, order=order), shape=shape)
+
+
+def _matmul(node: Node, a: Node, b: Node) -> Node:
+    *batch, row, column, k = map(loop, range(node.ndim + 1))
+    order = tuple(range(node.ndim))
+    form = Contraction(node.shape, a.shape[-1:], Factor((*batch, row, k), order), Factor((*batch, k, column), order))
+    return Node(CONTRACT, a, b, form=form)
+
+
+def _window(geometry: Geometry, side: int, position: int, tap: int) -> Affine:
+    return _sum_of((position, geometry.stride[side]), (tap, geometry.dilation[side]), offset=-geometry.padding[side])
+
+
+def _convolve(node: Node, images: Node, filters: Node) -> Node:
+    geometry: Geometry = node.attrs["geometry"]
+    outs, ins = filters.shape[0] // geometry.groups, filters.shape[1]
+    n, y, x, group, out, i, j, channel = range(8)
+    form = Contraction(
+        (node.shape[0], *node.shape[2:], geometry.groups, outs),
+        (*filters.shape[2:], ins),
+        Factor(
+            (loop(n), _sum_of((group, ins), (channel, 1)), _window(geometry, 0, y, i), _window(geometry, 1, x, j)),
+            _CHANNELS_LAST,
+        ),
+        Factor((_sum_of((group, outs), (out, 1)), loop(channel), loop(i), loop(j)), (2, 3, 1, 0)),
+    )
+    return _rearranged(Node(CONTRACT, images, filters, form=form), (n, group, out, y, x), node.shape)
+
+
+def _correlate(node: Node, images: Node, maps: Node) -> Node:
+    geometry: Geometry = node.attrs["geometry"]
+    outs, ins = node.shape[0] // geometry.groups, node.shape[1]
+    i, j, channel, group, out, n, y, x = range(8)
+    form = Contraction(
+        (*node.shape[2:], ins, geometry.groups, outs),
+        (maps.shape[0], *maps.shape[2:]),
+        Factor(
+            (loop(n), _sum_of((group, ins), (channel, 1)), _window(geometry, 0, y, i), _window(geometry, 1, x, j)),
+            _CHANNELS_LAST,
+        ),
+        Factor((loop(n), _sum_of((group, outs), (out, 1)), loop(y), loop(x)), _CHANNELS_LAST),
+    )
+    return _rearranged(Node(CONTRACT, images, maps, form=form), (group, out, channel, i, j), node.shape)
+
+
+class _Side(NamedTuple):
+    """One side of a transposed convolution: pixel `cell * stride + phase` adds up `taps` neighbouring map values."""
+
+    cells: int
+    phases: int
+    taps: int
+    in_maps: Affine
+    in_filters: Affine
+
+
+def _side(node: Node, kernel: int, side: int, cell: int, phase: int, tap: int) -> _Side:
+    geometry: Geometry = node.attrs["geometry"]
+    size, stride, pad, gap = (
+        node.shape[2 + side],
+        geometry.stride[side],
+        geometry.padding[side],
+        geometry.dilation[side],
+    )
+    if stride == 1:
+        return _Side(size, 1, kernel, _sum_of((cell, 1), (tap, -gap), offset=pad), loop(tap))
+    first, last = -((stride - 1 + pad) // stride), (kernel - 1 - pad) // stride
+    in_filters = _sum_of((tap, stride), (phase, 1), offset=first * stride + pad)
+    return _Side(-(-size // stride), stride, last - first + 1, _sum_of((cell, 1), (tap, -1), offset=-first), in_filters)
+
+
+def _spread(node: Node, maps: Node, filters: Node) -> Node:
+    geometry: Geometry = node.attrs["geometry"]
+    if any(stride > 1 and gap > 1 for stride, gap in zip(geometry.stride, geometry.dilation)):
+        dense = _dilated(filters, geometry)
+        return _spread(
+            Node(SPREAD, maps, dense, geometry=geometry._replace(dilation=(1, 1)), size=node.shape[2:]), maps, dense
+        )
+    outs, ins = filters.shape[0] // geometry.groups, filters.shape[1]
+    n, y, phase_y, x, phase_x, group, channel, i, j, out = range(10)
+    down, across = _side(node, filters.shape[2], 0, y, phase_y, i), _side(node, filters.shape[3], 1, x, phase_x, j)
+    out_channel = _sum_of((group, outs), (out, 1))
+    form = Contraction(
+        (node.shape[0], down.cells, down.phases, across.cells, across.phases, geometry.groups, ins),
+        (down.taps, across.taps, outs),
+        Factor((loop(n), out_channel, down.in_maps, across.in_maps), _CHANNELS_LAST),
+        Factor((out_channel, loop(channel), down.in_filters, across.in_filters), (2, 3, 0, 1)),
+    )
+    whole = (*node.shape[:2], down.cells * down.phases, across.cells * across.phases)
+    images = _rearranged(Node(CONTRACT, maps, filters, form=form), (n, group, channel, y, phase_y, x, phase_x), whole)
+    return Node(SLICE, images, region=tuple(map(range, node.shape)))
+
+
+def _dilated(filters: Node, geometry: Geometry) -> Node:
+    shape = (*filters.shape[:2], *geometry.span(filters.shape[2:]))
+    region = tuple(range(0, size, gap) for size, gap in zip(shape, (1, 1, *geometry.dilation)))
+    return Node(OVERWRITE, Node(EXPAND, literal(0, filters.dtype), shape=shape), filters, region=region)
+
+
+def _argmax(node: Node, x: Node) -> Node:
+    """The first place that holds the maximum, or a NaN, found as the largest negated place."""
+    dims = node.attrs["dims"]
+    window = tuple(size if axis in dims else 1 for axis, size in enumerate(x.shape))
+    places = Node(NEG, Node(RESHAPE, Node(COUNT, size=math.prod(window), dtype=node.dtype), shape=window))
+    best = Node(MAX, x, dims=dims, share_ties=False)
+    scores = Node(WHERE, Node(EQ, x, best), places, literal(-math.prod(window), node.dtype))
+    return Node(NEG, Node(MAX, Node(WHERE, Node(EQ, x, x), scores, places), dims=dims, share_ties=False))
+
+
+PRODUCTS: dict[Primitive, Callable[..., Node]] = {
+    MATMUL: _matmul,
+    CONVOLVE: _convolve,
+    CORRELATE: _correlate,
+    SPREAD: _spread,
+}
+
+
+def decompose(graph: Graph) -> Graph:
+    def rule(node: Node, inputs: tuple[Node, ...]) -> Node:
+        if node.primitive in PRODUCTS and node.dtype == float32:
+            return PRODUCTS[node.primitive](node, *inputs)
+        return _argmax(node, *inputs) if node.primitive is ARGMAX else Node(node.primitive, *inputs, **node.attrs)
+
+    return graph.rewrite(rule)

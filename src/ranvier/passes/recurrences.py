@@ -1,0 +1,92 @@
+"""Kernels for the recurrence primitive. Rows of a batch are independent, so each block of them runs all steps alone."""
+
+from __future__ import annotations
+
+import math
+
+from ranvier.core.graph import Node
+from ranvier.core.ops.recurrence import Cell, grouped, result_shapes
+from ranvier.passes.kernels import Expr, Kernel, Sweep, load, operation, store, views_of
+from ranvier.passes.layout import allocate
+from ranvier.passes.views import Affine, View, loop
+from ranvier.passes.workspace import Workspace
+
+_FEWEST_ROWS, _MOST_ROWS = 4, 32  # In a block. More rows reuse each loaded weight; more blocks occupy more threads.
+
+
+def _rows_in_a_block(batch: int) -> int:
+    sizes = [rows for rows in range(_FEWEST_ROWS, min(_MOST_ROWS, batch // 2) + 1) if batch % rows == 0]
+    return max(sizes, key=lambda rows: (batch // rows % 2 == 0, rows), default=batch)
+
+
+def _row_major(work: Workspace, node: Node) -> View:
+    """`node` in memory with its last axis contiguous or constant."""
+    view = work.simple(node)
+    if view.strides[-1] not in (0, 1):
+        view = allocate(node.shape, node.dtype, range(node.ndim))
+        work.write(view, node)
+    return view
+
+
+def lower_recurrence(work: Workspace, node: Node) -> None:
+    cell: Cell = node.attrs["cell"]
+    [weight], inputs, initial = grouped(node.inputs, [1, len(cell.inputs), len(cell.states)])
+    products, *states = [_history(shape, node) for shape in result_shapes(node.inputs, cell)]
+    steps, batch, _, width = products.shape
+    rows = _rows_in_a_block(batch)
+    outer = (batch // rows, steps, rows)
+
+    def members(group: View, delay: int = 0) -> list[View]:
+        places = [[loop(1, offset=delay), _row(rows), Affine(k, ()), loop(3)] for k in range(group.shape[2])]
+        return [group.remap((*outer, width), place) for place in places]
+
+    def sequence(source: Node) -> list[Expr]:
+        if work.values[source].op == "literal":
+            return [work.values[source]] * source.shape[2]
+        return list(map(load, members(_row_major(work, source))))
+
+    arguments = [
+        *map(load, members(products)),
+        *(member for source in inputs for member in sequence(source)),
+        *(load(view) for group in states for view in members(group)),
+    ]
+    values = dict(zip(cell.graph.inputs, arguments))
+    for part in cell.graph.nodes:
+        values[part] = operation(part, *(values[source] for source in part.inputs))
+    updates = grouped((values[output] for output in cell.graph.outputs), cell.states)
+
+    def is_read(position: int) -> bool:
+        return any(view.buffer is states[position].buffer for new in updates for view in views_of(*new))
+
+    stores = []
+    for position, (start, new) in enumerate(zip(initial, updates)):
+        twin = next((p for p in range(position) if updates[p] == new and initial[p] is start), None)
+        if twin is not None and not is_read(position):  # As with the gradients of two terms that the cell adds.
+            states[position] = states[twin]
+            continue
+        first = states[position].slice([range(1), *map(range, start.shape)]).reshape(start.shape)
+        work.write(first, start)
+        stores += [store(view, value) for view, value in zip(members(states[position], delay=1), new)]
+    multiply = _product(states[0], _row_major(work, weight), products, outer)
+    work.tasks.append(Sweep([multiply, Kernel((*outer, width), stores)]))
+    work.results[node] = [products, *states]
+
+
+def _row(rows: int) -> Affine:
+    return Affine(0, ((0, rows), (2, 1)))
+
+
+def _history(shape: tuple[int, ...], node: Node) -> View:
+    """Memory for a group over time, with its members side by side as the matrix product needs them."""
+    return allocate((*shape[:2], math.prod(shape[2:])), node.dtype, range(3)).reshape(shape)
+
+
+def _product(fed_back: View, weight: View, products: View, outer: tuple[int, int, int]) -> Kernel:
+    depth, columns = weight.shape
+    sizes, row = (*outer, columns, depth), _row(outer[2])
+    left = fed_back.reshape((*fed_back.shape[:2], depth)).remap(sizes, [loop(1), row, loop(4)])
+    right = weight.remap(sizes, [loop(4), loop(3)])
+    target = products.reshape((*products.shape[:2], columns)).remap(sizes[:-1], [loop(1), row, loop(3)])
+    dtype = load(left).dtype
+    value = Expr("product", dtype, Expr("mul", dtype, load(left), load(right)))
+    return Kernel(sizes[:-1], [store(target, value)], (depth,), lane=3)

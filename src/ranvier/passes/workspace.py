@@ -1,0 +1,99 @@
+"""The state of a graph on its way to kernels: each node's value as an expression, and the kernels so far."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable
+
+from ranvier.core.graph import Graph, Node, Shape
+from ranvier.passes.kernels import Expr, Kernel, Task, load, moved, store, views_of
+from ranvier.passes.layout import Preferences, allocate, allocate_like, axis_order
+from ranvier.passes.views import Buffer, Unfit, View, common_pieces
+
+# The zeros before and after each axis.
+Border = tuple[tuple[int, int], ...]
+
+
+class Workspace:
+    def __init__(self, graph: Graph, lanes: int) -> None:
+        self.lanes = lanes
+        self.preferences = Preferences(graph)
+        self.readers = Counter(source for node in graph.nodes for source in set(node.inputs)) + Counter(graph.roots)
+        self.values: dict[Node, Expr] = {}
+        self.results: dict[Node, list[View]] = {}  # Of the primitives that have several.
+        self.copies: dict[Node, list[tuple[View, Border]]] = {}  # Made for contractions, borders included.
+        self.kept: set[Buffer | None] = set()  # Buffers that several nodes read, which fusion cannot remove.
+        self.tasks: list[Task] = []
+
+    def model(self, node: Node) -> View | None:
+        """The view that has most say in how the value of `node` is walked: the largest that it reads."""
+        preferred = self.preferences.inner(node)
+        return leader(self.values[node], preferred)
+
+    def order(self, node: Node) -> list[int]:
+        model = self.model(node)
+        return list(range(node.ndim)) if model is None else axis_order(model)
+
+    def write(self, target: View, node: Node, after: frozenset[Buffer] = frozenset()) -> None:
+        """Add a kernel that stores the value of `node` in `target`."""
+        try:
+            common_pieces(node.shape, [target, *views_of(self.values[node])])
+        except Unfit:
+            self.simple(node)
+        self.tasks.append(Kernel(node.shape, [store(target, self.values[node])], after=after))
+
+    def settle(self, node: Node, view: View) -> View:
+        """From now on, read `node` from `view`."""
+        self.values[node] = load(view)
+        self.preferences.choose(node, view.inner)
+        if self.readers[node] > 1:
+            self.kept.add(view.buffer)
+        return view
+
+    def in_memory(self, node: Node) -> View:
+        value = self.values[node]
+        if value.op == "load" and value.view is not None:
+            return value.view
+        model = self.model(node)
+        target = (
+            allocate(node.shape, node.dtype, range(node.ndim)) if model is None else allocate_like(model, node.dtype)
+        )
+        self.write(target, node)
+        return self.settle(node, target)
+
+    def simple(self, node: Node) -> View:
+        """`node` in memory, with one stride for each axis."""
+        value = self.values[node]
+        if value.op == "load" and value.view is not None and value.view.is_simple:
+            return value.view
+        target = allocate(node.shape, node.dtype, self.order(node))
+        self.write(target, node)
+        return self.settle(node, target)
+
+    def rearranged(self, node: Node, move: Callable[[View], View]) -> Expr:
+        try:
+            return moved([self.values[node]], move)[0]
+        except Unfit:
+            self.simple(node)
+            return moved([self.values[node]], move)[0]
+
+    def broadcast(self, node: Node, shape: Shape) -> Expr:
+        """The value of `node` stretched to `shape`, computed only once for each of its own elements."""
+        if node.shape == shape:
+            return self.values[node]
+        if math.prod(shape) > node.size:
+            self.before_repeating(node)
+        return self.rearranged(node, lambda view: view.expand(shape))
+
+    def before_repeating(self, node: Node) -> None:
+        value = self.values[node]
+        while value.op == "neg":
+            value = value.args[0]
+        if value.args:
+            self.in_memory(node)
+
+
+def leader(value: Expr, preferred: int | None = None) -> View | None:
+    views = [view for view in views_of(value) if view.buffer is not None]
+    return max(views, key=lambda view: (view.footprint, view.inner == preferred), default=None)

@@ -1,0 +1,71 @@
+"""Sorting the arguments of a call into arrays, numbers and the rest, with a signature that picks a recording."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ranvier.core import cell
+from ranvier.core.context import context
+from ranvier.core.dtypes import as_dtype
+from ranvier.core.tensor import Tensor
+from ranvier.runtime import trees
+
+_PLAIN = frozenset({np.ndarray, Tensor, float, int, bool})
+_BY_VALUE = (type(None), int, str, bytes, range, np.dtype)
+
+
+class Arguments:
+    """Arrays and floats are read on every call. Whole numbers are too once `varying` lists their position.
+
+    Anything else is part of the signature: by value if it is immutable, and otherwise by identity. So is a tensor
+    that is state and not just data: one that holds a gradient, or that `pinned` lists because it has another name.
+    """
+
+    __slots__ = ("arrays", "leaves", "numbers", "roles", "signature", "structure")
+
+    def __init__(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], varying: Container[int], pinned: Container[int] = ()
+    ) -> None:
+        self.leaves: Sequence[Any] = args
+        self.structure: trees.Structure = None
+        if kwargs or not _PLAIN.issuperset(map(type, args)):
+            self.leaves = []
+            self.structure = trees.flatten((args, kwargs), self.leaves)
+        self.arrays: list[Any] = []
+        self.numbers: list[Any] = []
+        self.roles: list[tuple[Hashable, ...]] = []
+        for position, leaf in enumerate(self.leaves):
+            if isinstance(leaf, np.ndarray):
+                self.arrays.append(leaf)
+                self.roles.append(("array", leaf.shape, leaf.dtype, False))
+            elif isinstance(leaf, Tensor) and leaf._grad is None and position not in pinned:
+                leaf = cell.current(leaf)
+                self.arrays.append(leaf)
+                self.roles.append(("array", leaf._value.shape, leaf._value.dtype, leaf._requires_grad))
+            else:
+                self.roles.append(
+                    self._other(leaf.item() if isinstance(leaf, np.generic) else leaf, position in varying)
+                )
+        self.signature = context.grad_enabled, self.structure, *self.roles
+
+    def _other(self, leaf: Any, is_varying: bool) -> tuple[Hashable, ...]:
+        if isinstance(leaf, float) or (type(leaf) is int and is_varying):
+            self.numbers.append(leaf)
+            return "number", type(leaf)
+        return ("value", type(leaf), leaf) if isinstance(leaf, _BY_VALUE) else ("object", id(leaf))
+
+    def objects(self) -> list[tuple[str, Any]]:
+        """The arguments that are known by identity, whose contents need guards."""
+        return [(type(leaf).__name__, leaf) for leaf, role in zip(self.leaves, self.roles) if role[0] == "object"]
+
+    def rebuilt(self, arrays: Sequence[Tensor], numbers: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments with other arrays and numbers in them."""
+        for array in self.arrays:
+            as_dtype(array.dtype)
+        sources: dict[Hashable, Iterator[Any]] = {"array": iter(arrays), "number": iter(numbers)}
+        kinds = [role[0] for role in self.roles]
+        leaves = (next(sources[kind]) if kind in sources else leaf for leaf, kind in zip(self.leaves, kinds))
+        return (tuple(leaves), {}) if self.structure is None else trees.unflatten(self.structure, leaves)

@@ -1,0 +1,203 @@
+"""The function that `rv.compile` returns: it finds a recording that holds for this call, or makes one."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+import types
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, overload
+
+from ranvier.core import cell
+from ranvier.core.context import context
+from ranvier.core.errors import TraceError
+from ranvier.core.graph import Array
+from ranvier.core.tensor import Tensor
+from ranvier.runtime.arguments import Arguments
+from ranvier.runtime.places import Place, same
+from ranvier.runtime.reach import Wrapper
+from ranvier.runtime.recording import is_setting, record
+from ranvier.runtime.replay import Replay
+from ranvier.runtime.state import Stale
+
+if TYPE_CHECKING:
+    from ranvier.runtime.explain import Explanation
+
+MOST_SIGNATURES, MOST_RECORDINGS = 32, 6  # Kept for a function, and for each signature.
+# Past this many signatures, a new one runs on NumPy until it has come often enough to be worth compiling.
+EAGERLY_COMPILED, INTERPRETED_CALLS = 8, 4
+
+# Recording puts stand-ins for numbers into the user's objects, so only one thread records at a time.
+_recording = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_recording.acquire, after_in_parent=_recording.release, after_in_child=_recording.release
+    )
+
+
+class Compiled(Wrapper):
+    """A function that is recorded on its first call and replayed as native code from then on."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.recordings = 0  # How often the function has been traced.
+        self._replays: dict[Hashable, list[Replay]] = {}
+        self._signatures = 0
+        self._varying_places: dict[Hashable, Place] = {}
+        self._varying_arguments: set[int] = set()
+        self._last: tuple[Replay, Arguments] | None = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if context.trace is not None:
+            return self.__wrapped__(*args, **kwargs)
+        arguments = Arguments(args, kwargs, self._varying_arguments)
+        while True:
+            replay, scalars, arguments = self._find(arguments, args, kwargs)
+            if pinned := _aliases(arguments, replay):
+                arguments = Arguments(args, kwargs, self._varying_arguments, pinned | _pinned(arguments))
+                continue
+            try:
+                self._last = replay, arguments
+                return replay(arguments, scalars)
+            except Stale:
+                self._replays[arguments.signature].remove(replay)
+
+    def _find(self, arguments: Arguments, args: Any, kwargs: Any) -> tuple[Replay, list[Array], Arguments]:
+        for replay in self._replays.get(arguments.signature, ()):
+            if (scalars := replay.scalars(arguments)) is not None:
+                return replay, scalars, arguments
+        with _recording:
+            if self._learn_what_varies(arguments):
+                arguments = Arguments(args, kwargs, self._varying_arguments, _pinned(arguments))
+            replay = self._record(arguments)
+            scalars = replay.scalars(arguments)
+        if scalars is None:
+            raise TraceError("Something that the compiled function reads changed while it was being recorded.")
+        return replay, scalars, arguments
+
+    def _learn_what_varies(self, arguments: Arguments) -> bool:
+        """Note the numbers that differ from the last call's, so that their next change needs no new recording."""
+        if self._last is None:
+            return False
+        replay, earlier = self._last
+        for place, value in zip(replay.guard.places, replay.guard.values):
+            if is_setting(value) and is_setting(place.get()) and not same(value, place.get()):
+                self._varying_places[place.identity] = place
+        pairs = enumerate(zip(earlier.roles, arguments.roles))
+        changed = {n for n, (old, new) in pairs if old[:2] == new[:2] == ("value", int) and old != new}
+        self._varying_arguments |= changed
+        return bool(changed)
+
+    def _record(self, arguments: Arguments) -> Replay:
+        recording = record(self.__wrapped__, arguments, self._varying_places)
+        self.recordings += 1
+        self._signatures += arguments.signature not in self._replays
+        is_unusual = (
+            self._signatures > EAGERLY_COMPILED or len(self._replays.get(arguments.signature, ())) >= MOST_RECORDINGS
+        )
+        replay = Replay(recording, arguments, INTERPRETED_CALLS if is_unusual else 0)
+        others = self._replays.pop(arguments.signature, [])
+        self._replays[arguments.signature] = [replay, *others[: MOST_RECORDINGS - 1]]
+        if len(self._replays) > MOST_SIGNATURES:
+            # Those that never came often enough to be compiled go first.
+            del self._replays[min(self._replays, key=lambda key: key == arguments.signature or self._is_native(key))]
+        return replay
+
+    def _is_native(self, signature: Hashable) -> bool:
+        return any(not replay.interpreted_calls for replay in self._replays[signature])
+
+    def explain(self) -> Explanation:
+        """The kernels of the last call, each with its time and its share of the processor's peak. Nothing is changed."""
+        from ranvier.runtime.explain import explain
+
+        if self._last is None:
+            raise RuntimeError("There is nothing to explain yet. Call the compiled function first.")
+        return explain(*self._last)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        """Compiled code stays out of pickles and copies. A decorated function pickles by name, as any function does."""
+        is_decorated = getattr(sys.modules.get(self.__module__), getattr(self, "__qualname__", ""), None) is self
+        return self.__qualname__ if is_decorated else (Compiled, (self.__wrapped__,))  # type: ignore[attr-defined]
+
+
+def _pinned(arguments: Arguments) -> set[int]:
+    return {n for n, role in enumerate(arguments.roles) if role[0] == "object"}
+
+
+def _aliases(arguments: Arguments, replay: Replay) -> set[int]:
+    """The tensors among the arguments that the function also knows by another name, where that could matter."""
+    roots = [id(cell.root(array)) for array in arguments.arrays if isinstance(array, Tensor)]
+    if replay.effects.entangled.isdisjoint(roots) and not replay.effects.outputs:
+        return set()
+    names = Counter(roots if replay.effects.outputs else ())
+    tensors = [(n, cell.root(leaf)) for n, leaf in enumerate(arguments.leaves) if isinstance(leaf, Tensor)]
+    shared = {n for n, root in tensors if id(root) in replay.effects.entangled or names[id(root)] > 1}
+    return shared - _pinned(arguments)
+
+
+class CompiledModule(Wrapper):
+    """A module whose calls are compiled. In every other way it is the module itself."""
+
+    __slots__ = ("__weakref__", "__wrapped__", "_compiled")
+    _compiled: Compiled
+
+    def __init__(self, module: Any) -> None:
+        object.__setattr__(self, "__wrapped__", module)
+        object.__setattr__(self, "_compiled", Compiled(module))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._compiled(*args, **kwargs)
+
+    def explain(self) -> Explanation:
+        return self._compiled.explain()
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.__wrapped__, name)
+        if name not in ("train", "eval", "to", "cpu", "float", "double", "apply", "requires_grad_"):
+            return value
+        return lambda *args, **kwargs: (value(*args, **kwargs), self)[1]  # `model = model.eval()` stays compiled.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.__wrapped__, name, value)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.__wrapped__)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.__wrapped__[key]
+
+    def __repr__(self) -> str:
+        return f"compiled {self.__wrapped__!r}"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return CompiledModule, (self.__wrapped__,)
+
+
+@overload
+def compile(function: types.FunctionType, *, device: str = "cpu", precision: str = "float32") -> Compiled: ...
+@overload
+def compile(function: Any = None, *, device: str = "cpu", precision: str = "float32") -> Any: ...
+def compile(function: Any = None, *, device: str = "cpu", precision: str = "float32") -> Any:
+    """Compile a function, such as a whole training step, or a module. The results are those without it.
+
+    Arguments may be tensors, NumPy arrays, numbers, other objects, or tuples, lists and dicts of them. Parameters,
+    gradients, optimizer state and settings are found without being listed, and changes to them take effect.
+    """
+    if str(device) != "cpu" or precision != "float32":
+        raise ValueError(f"Only device='cpu' with precision='float32' is supported, not {device!r} with {precision!r}.")
+    if function is None:
+        return compile
+    if not callable(function):
+        raise TypeError(f"rv.compile needs a function or a module, but got {type(function).__name__}.")
+    if issubclass(type(function), Wrapper):
+        return function
+    return CompiledModule(function) if hasattr(function, "named_parameters") else Compiled(function)

@@ -1,0 +1,50 @@
+"""Handing tensors' memory to a program, laid out as it wants and shared with nothing that must not change."""
+
+from __future__ import annotations
+
+from operator import attrgetter
+
+from ranvier.backends.memory import Layout
+from ranvier.core.graph import Array, Node
+from ranvier.core.tensor import Tensor
+
+_layout_of, _value_of, _is_shared = attrgetter("_layout"), attrgetter("_value"), attrgetter("_shared")
+
+
+class Stale(Exception):
+    """A tensor no longer has the shape or type that it was recorded with."""
+
+
+class StateBinding:
+    """The tensors are the first inputs of a program, and those from `first_written` on are updated in place."""
+
+    def __init__(self, nodes: list[Node], first_written: int, layouts: dict[int, Layout]) -> None:
+        self._nodes, self._first_written = nodes, first_written
+        self._layouts = [layouts.get(position, NotImplemented) for position in range(len(nodes))]
+
+    def arrays(self, tensors: list[Tensor]) -> tuple[list[Array], list[tuple[Array, Array]]]:
+        """The array for each tensor, and the (target, source) pairs to copy once the program has run."""
+        written = tensors[self._first_written :]
+        for tensor in written:
+            tensor._version += 1
+        if list(map(_layout_of, tensors)) == self._layouts and not any(map(_is_shared, written)):
+            return list(map(_value_of, tensors)), []
+        if any((t.shape, t.dtype) != (node.shape, node.dtype) for t, node in zip(tensors, self._nodes)):
+            raise Stale
+        arrays = [self._arranged(tensor, position) for position, tensor in enumerate(tensors)]
+        pairs = zip(written, arrays[self._first_written :])
+        return arrays, [(tensor._value, array) for tensor, array in pairs if array is not tensor._value]
+
+    def _arranged(self, tensor: Tensor, position: int) -> Array:
+        layout, array, is_written = self._layouts[position], tensor._value, position >= self._first_written
+        if layout is NotImplemented:  # Any layout will do.
+            if is_written and not tensor._foreign and (tensor._shared or not array.flags.writeable):
+                tensor._value, tensor._shared, tensor._layout = array.copy(), False, None
+            return tensor._value
+        if tensor._foreign:  # The user's array has to stay the tensor's memory.
+            return layout.copy(array) if is_written or not layout.holds(array) else array
+        if (is_written and (tensor._shared or tensor._layout is not layout)) or not layout.holds(array):
+            tensor._value, tensor._shared = layout.copy(array), False
+            tensor._version += 1
+        tensor._layout = layout
+        return tensor._value
