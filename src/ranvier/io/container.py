@@ -27,7 +27,10 @@ def pack(description: str, arrays: Mapping[str, Array]) -> bytes:
     # safetensors copies raw memory, so it would write a strided array as other values.
     dense = {name: np.asarray(array, array.dtype.newbyteorder("<"), order="C") for name, array in arrays.items()}
     metadata = {_VERSION: str(FORMAT), _DESCRIPTION: description, _CHECKSUM: _checksum(description, dense)}
-    return safetensors.numpy.save(dense, metadata)
+    try:
+        return safetensors.numpy.save(dense, metadata)
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"Cannot save this much as plain Python values ({error}). Make long lists arrays.") from error
 
 
 def unpack(data: bytes, source: str) -> tuple[str | None, dict[str, Array]]:
