@@ -13,6 +13,7 @@ from ranvier.utils.data import DataLoader, Subset, TensorDataset
 
 Point = namedtuple("Point", "x y")
 ROWS = np.arange(30, dtype=np.float32).reshape(10, 3)
+MIXED = [{"a": (i, i / 2, i > 2, str(i)), "b": Point(np.int32(i), [ROWS[i]]), "c": "x" * i} for i in range(7)]
 
 
 def plain(batch):
@@ -62,11 +63,14 @@ DATASETS = {
     "subset of a subset": lambda x: x.utils.data.Subset(x.utils.data.Subset(table(x), range(1, 9)), [5, 0, -1, 2, 2]),
     "subset by a tensor": lambda x: x.utils.data.Subset(table(x), x.tensor([4, 3, 9, 0, 1])),
     "joined": lambda library: table(library) + library.utils.data.Subset(table(library), [7, 1]),
+    "joined and interleaved": lambda x: x.utils.data.Subset(
+        x.utils.data.ConcatDataset([MIXED[:2], MIXED[2:3], MIXED[3:]]), [6, 0, 2, 3, 1, -2]
+    ),
     "subclass": doubled,
     "subset of a subclass": lambda library: library.utils.data.Subset(doubled(library), [3, 1, 2]),
     "getitems": with_getitems,
     "stream": stream,
-    "mixed": lambda _: [{"a": (i, i / 2, i > 2, str(i)), "b": Point(np.int32(i), [ROWS[i]])} for i in range(7)],
+    "mixed": lambda _: MIXED,
 }
 
 

@@ -149,4 +149,5 @@ def test_a_folder_without_classes_or_images_is_explained(tmp_path):
     (tmp_path / "cat").mkdir()
     with pytest.raises(FileNotFoundError, match="allow_empty"):
         ImageFolder(tmp_path)
-    assert len(ImageFolder(tmp_path, allow_empty=True)) == 0
+    with pytest.warns(UserWarning, match="a.png is not in the folder of a class"):
+        assert len(ImageFolder(tmp_path, allow_empty=True)) == 0

@@ -29,33 +29,25 @@ def to_picture(image: Array) -> Picture:
     return Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0))
 
 
-def read_picture(path: str | os.PathLike[str]) -> Picture:
-    """An image file as a viewer shows it: upright, in 8-bit RGB, and white where it is transparent."""
-    picture = _decode(path, quickly=False)
-    ImageOps.exif_transpose(picture, in_place=True)
+def read_picture(path: str | os.PathLike[str], *, small: bool = False) -> Picture:
+    """An image file as a viewer shows it: upright, in 8-bit RGB, and white where it is transparent.
+
+    With `small` a JPEG is still read to its end, but decoded faster, at an eighth of the size.
+    """
+    try:
+        with Image.open(path) as picture:
+            if small:
+                picture.draft(None, (1, 1))
+            ImageOps.exif_transpose(picture, in_place=True)
+            return _as_rgb(picture)
+    except Exception as error:  # On damaged input, Pillow's decoders raise errors of many kinds.
+        reason = "it is not an image" if isinstance(error, UnidentifiedImageError) else error
+        raise DataError(f"Cannot read {path}: {reason}") from error
+
+
+def _as_rgb(picture: Picture) -> Picture:
     if white := _WHITE.get(picture.mode[0]):  # Pillow's own conversion takes 255 for white, whatever the depth.
         picture = Image.fromarray(np.rint(255 * (np.asarray(picture) / white).clip(0, 1)).astype(np.uint8))
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    return picture if picture.mode == "RGB" else picture.convert("RGB")
-
-
-def fault_in(path: str | os.PathLike[str]) -> str | None:
-    """Why the file cannot be read as an image, if it cannot."""
-    try:
-        _decode(path, quickly=True)
-    except DataError as error:
-        return str(error)
-    return None
-
-
-def _decode(path: str | os.PathLike[str], quickly: bool) -> Picture:
-    try:
-        with Image.open(path) as picture:
-            if quickly:
-                picture.draft(None, (1, 1))  # A JPEG is still read to its end, but decoded at an eighth of the size.
-            picture.load()
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:  # What Pillow's decoders raise.
-        reason = "it is not an image" if isinstance(error, UnidentifiedImageError) else error
-        raise DataError(f"Cannot read {path}: {reason}") from error
-    return picture
+    return picture.convert("RGB")

@@ -9,7 +9,7 @@ from ranvier.core import cell
 from ranvier.core.dtypes import as_dtype
 from ranvier.core.errors import ShapeError
 from ranvier.core.ops.creation import tensor
-from ranvier.core.ops.movement import stack
+from ranvier.core.ops.movement import cat, stack
 from ranvier.core.tensor import Tensor
 
 
@@ -46,6 +46,25 @@ def default_convert(data: Any) -> Any:
     if isinstance(data, Mapping):
         return {key: default_convert(value) for key, value in data.items()}
     return _like(data, map(default_convert, data)) if isinstance(data, tuple | list) else data
+
+
+def take(column: Any, indices: Sequence[Any]) -> Any:
+    """Rows of a tensor, an array or a list as one batch."""
+    if isinstance(column, Tensor) and not column.requires_grad:
+        return cell.wrap(column.numpy()[np.asarray(indices)])
+    return default_collate([column[index] for index in indices])
+
+
+def merged(batches: Sequence[Any], order: Sequence[int]) -> Any:
+    """The samples of several batches as one batch, in `order`."""
+    first = batches[0]
+    if isinstance(first, Tensor):
+        return take(cat(list(batches)), order)
+    if isinstance(first, Mapping):
+        return {key: merged([batch[key] for batch in batches], order) for key in first}
+    if first and isinstance(first[0], str | bytes):
+        return type(first)(take([text for batch in batches for text in batch], order))
+    return _like(first, (merged(field, order) for field in zip(*batches, strict=True)))
 
 
 def _like(sequence: Sequence[Any], items: Iterable[Any]) -> Sequence[Any]:

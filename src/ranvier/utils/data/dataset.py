@@ -11,11 +11,10 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ranvier.core import cell
 from ranvier.core.errors import ShapeError
 from ranvier.core.random import Generator, default_generator
 from ranvier.core.tensor import Tensor
-from ranvier.utils.data.collate import default_collate
+from ranvier.utils.data.collate import default_collate, merged, take
 
 Sample = TypeVar("Sample", covariant=True)
 
@@ -53,13 +52,6 @@ def batch_of(dataset: Any, indices: Sequence[Any]) -> Any:
         if "__getitem__" in vars(kind) or "__getitems__" in vars(kind):
             break  # This class changes what a sample is, which the `whole_batch` that it inherits would miss.
     return default_collate(samples_of(dataset, indices))
-
-
-def take(column: Any, indices: Sequence[Any]) -> Any:
-    """Rows of a tensor, an array or a list as one batch."""
-    if isinstance(column, Tensor) and not column.requires_grad:
-        return cell.wrap(column.numpy()[np.asarray(indices)])
-    return default_collate([column[index] for index in indices])
 
 
 class TensorDataset(Dataset[tuple[Tensor, ...]]):
@@ -117,11 +109,20 @@ class ConcatDataset(Dataset[Sample]):
         return self.cumulative_sizes[-1]
 
     def __getitem__(self, index: int) -> Sample:
+        part, within = self._locate(index)
+        return self.datasets[part][within]
+
+    def whole_batch(self, indices: Sequence[int]) -> Any:
+        parts, within = np.array([self._locate(index) for index in indices]).T
+        batches = [batch_of(self.datasets[part], within[parts == part].tolist()) for part in np.unique(parts)]
+        return merged(batches, parts.argsort(kind="stable").argsort().tolist())
+
+    def _locate(self, index: int) -> tuple[int, int]:
         if not -len(self) <= index < len(self):
             raise IndexError(f"Index {index} is out of range for a data set of {len(self)} samples.")
         index = int(index) % len(self)
         part = bisect.bisect_right(self.cumulative_sizes, index)
-        return self.datasets[part][index - (self.cumulative_sizes[part - 1] if part else 0)]
+        return part, index - (self.cumulative_sizes[part - 1] if part else 0)
 
 
 def random_split(dataset: Any, lengths: Sequence[float], generator: Generator | None = None) -> list[Subset[Any]]:

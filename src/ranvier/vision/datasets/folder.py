@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ranvier.data import DataError
 from ranvier.utils.data import default_collate
 from ranvier.vision.datasets.base import VisionDataset
-from ranvier.vision.pictures import Picture, fault_in, read_picture, to_array
+from ranvier.vision.pictures import Picture, read_picture, to_array
 from ranvier.vision.transforms.base import Step, transform_batch
 
 SUFFIXES = (".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
@@ -45,7 +46,8 @@ class ImageFolder(VisionDataset):
         self.loader = loader
         self.class_to_idx = _numbering(Path(self.root), list(folders), class_to_idx)
         self.classes = sorted(self.class_to_idx, key=self.class_to_idx.__getitem__)
-        self.skipped: dict[str, str] = {}  # The reason, by path.
+        loose = [str(path) for path in _entries(Path(self.root)) if path.suffix.lower() in SUFFIXES and path.is_file()]
+        self.skipped = {path: f"{path} is not in the folder of a class" for path in loose}  # The reason, by path.
         self.samples: list[tuple[str, int]] = []
         for name, folder in folders.items():
             paths = list(_files_in(folder))
@@ -81,14 +83,19 @@ class ImageFolder(VisionDataset):
         return transform_batch(self.transform, np.array([to_array(picture) for picture in alike]))
 
     def _readable(self, paths: list[str]) -> list[str]:
-        def fault(path: str) -> str | None:
-            if not path.lower().endswith(SUFFIXES):
-                return f"{path} does not have the suffix of an image"
-            return fault_in(path) if self.loader is read_picture else None
-
         with ThreadPoolExecutor() as pool:
-            self.skipped |= {path: reason for path, reason in zip(paths, pool.map(fault, paths)) if reason}
+            self.skipped |= {path: fault for path, fault in zip(paths, pool.map(self._fault, paths)) if fault}
         return [path for path in paths if path not in self.skipped]
+
+    def _fault(self, path: str) -> str | None:
+        if not path.lower().endswith(SUFFIXES):
+            return f"{path} does not have the suffix of an image"
+        try:
+            if self.loader is read_picture:
+                read_picture(path, small=True)
+        except DataError as error:
+            return str(error)
+        return None
 
 
 def _is_small_rgb(picture: Any) -> bool:
