@@ -5,6 +5,8 @@ import torch
 
 import ranvier as rv
 
+torch.set_num_threads(1)  # These models are tiny, and its threads stall on a busy machine.
+
 
 def twins(build, dtype="float64"):
     """`build(library)` in Ranvier and in PyTorch, with PyTorch's weights in both."""

@@ -91,6 +91,13 @@ def test_probabilities_given_to_a_loss_on_logits_are_refused(activation, loss, r
         run(lambda x, y: loss(activation(layer(x)), y))(rv.ones(2, 2), rv.tensor([0, 1]))
 
 
+def test_a_softmax_is_seen_through_a_compiled_model():
+    model, x, labels = nn.Sequential(nn.Linear(2, 3), nn.Softmax(1)), rv.randn(2, 2), rv.tensor([0, 1])
+    assert_close(F.cross_entropy(rv.compile(model[0])(x), labels), F.cross_entropy(model[0](x), labels), 1e-6)
+    with pytest.raises(ValueError, match="output of softmax"):
+        F.cross_entropy(rv.compile(model)(x), labels)
+
+
 def test_log_probabilities_and_scaled_scores_are_not_mistaken_for_probabilities():
     x, y = rv.randn(4, 3, requires_grad=True), rv.tensor([0, 1, 2, 0])
     for logits in x.log_softmax(1), x.softmax(1).log(), (2 * x) / 2:

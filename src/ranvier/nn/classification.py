@@ -6,6 +6,7 @@ from ranvier.core import autograd, cell
 from ranvier.core.context import no_grad
 from ranvier.core.dispatch import as_operand, require
 from ranvier.core.errors import ShapeError
+from ranvier.core.graph import Array
 from ranvier.core.ops.creation import arange
 from ranvier.core.ops.elementwise import log, log1p, relu, where
 from ranvier.core.ops.indexing import checked
@@ -26,6 +27,10 @@ def _maker(edge: "autograd.Edge") -> autograd.Record | None:
     return edge[0] if isinstance(edge, tuple) else None
 
 
+def _are_probabilities(values: Array) -> bool:
+    return values.ndim > 1 and values.size > len(values) and values.min() >= 0 and abs(values.sum(1) - 1).max() < 1e-5
+
+
 def _final_activation(x: Tensor) -> str | None:
     """The name of what made `x`. Softmax is known by its form, exp / sum(exp), so a hand-written one counts too."""
     last = _maker(autograd.edge_of(cell.current(x)))
@@ -33,6 +38,8 @@ def _final_activation(x: Tensor) -> str | None:
         top, bottom = map(_maker, last.edges)
         if top and bottom and (top.name, bottom.name) == ("exp", "sum") and _maker(bottom.edges[0]) is top:
             return "softmax"
+    if last is not None and last.name == "compiled" and _are_probabilities(x.detach().numpy()):
+        return "softmax"  # A compiled model is one operation on the tape, so only its values can tell.
     return None if last is None else last.name
 
 

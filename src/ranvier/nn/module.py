@@ -99,19 +99,19 @@ class Module:
         self._add(name, tensor, Tensor)
         self._buffer_is_saved = {**self._buffer_is_saved, name: persistent}
 
-    # Finding parts
+    # Finding parts. Scripts read PyTorch's three tables; here a write to one would be lost, so it fails.
 
     @property
-    def _modules(self) -> dict[str, Module]:
-        return dict(_held(vars(self), Module))
+    def _modules(self) -> Mapping[str, Module]:
+        return MappingProxyType(dict(_held(vars(self), Module)))
 
     @property
-    def _parameters(self) -> dict[str, Parameter]:
-        return dict(_held(vars(self), Parameter))
+    def _parameters(self) -> Mapping[str, Parameter]:
+        return MappingProxyType(dict(_held(vars(self), Parameter)))
 
     @property
-    def _buffers(self) -> dict[str, Tensor]:
-        return {name: x for name in self._buffer_is_saved if isinstance(x := vars(self).get(name), Tensor)}
+    def _buffers(self) -> Mapping[str, Tensor]:
+        return MappingProxyType({k: x for k in self._buffer_is_saved if isinstance(x := vars(self).get(k), Tensor)})
 
     def _children(self) -> Iterator[tuple[str, Module]]:
         # A layer may keep its parent in a plain list, and that must not send `train` round in a circle.
@@ -223,7 +223,7 @@ class Module:
         """The parameters and persistent buffers by name. They follow later training, so copy them for a snapshot."""
 
         def saved(module: Module) -> dict[str, Tensor]:
-            return module._parameters | {k: x for k, x in module._buffers.items() if module._buffer_is_saved[k]}
+            return {**module._parameters, **{k: x for k, x in module._buffers.items() if module._buffer_is_saved[k]}}
 
         tensors = self._named_tensors(saved, "", recurse=True, distinct=False)
         return OrderedDict((prefix + name, x if keep_vars else x.detach()) for name, x in tensors)

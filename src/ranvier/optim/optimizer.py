@@ -51,8 +51,10 @@ class Optimizer:
             raise ValueError("A parameter is in two groups, so it would be updated twice. Give it to one.")
         group = {**self.defaults, **param_group, "params": list(dict.fromkeys(params))}
         for name in _NOT_NEGATIVE:
-            if isinstance(group.get(name), int | float) and not group[name] >= 0:
-                raise ValueError(f"{name} must be 0 or more, but got {group[name]}.")
+            if isinstance(group.get(name), int | float):
+                if not group[name] >= 0:
+                    raise ValueError(f"{name} must be 0 or more, but got {group[name]}.")
+                group[name] = float(group[name])  # A compiled step is traced again when a setting changes its type.
         self.param_groups.append(group)
 
     def _parameters(self) -> list[Tensor]:
