@@ -127,3 +127,24 @@ def test_a_class_outside_the_tables_is_never_built(path, monkeypatch):
     monkeypatch.delitem(modules.LAYERS, "ReLU")
     with pytest.raises(FormatError, match="called 'ReLU'"):
         rv.load(path)
+
+
+def test_a_model_trained_by_a_compiled_step_is_saved_as_it_now_is():
+    model = round_trip(nn.Sequential(nn.Conv2d(3, 5, 3), nn.Flatten(), nn.Linear(20, 2)))
+    optimizer, images, before = rv.optim.SGD(model.parameters(), lr=0.1), rv.randn(4, 3, 4, 4), model[0].weight.tolist()
+
+    @rv.compile
+    def step(images):
+        optimizer.zero_grad()
+        model(images).sum().backward()
+        optimizer.step()
+
+    step(images)
+    step(images)
+    assert assert_rebuilt(model)[0].weight.tolist() != before
+
+
+def test_a_compiled_model_is_saved_as_the_model_itself():
+    model = nn.Sequential(nn.Linear(2, 2))
+    for compiled in (rv.compile(model), nn.Sequential(rv.compile(model[0]))):
+        assert_same(round_trip(compiled).state_dict(), model.state_dict())

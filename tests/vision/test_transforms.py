@@ -186,3 +186,8 @@ def test_mistakes_are_explained_for_samples_and_batches_alike(steps, message):
         T.Compose(steps())(PICTURES[0])
     with pytest.raises((TypeError, ValueError), match=message):
         transform_batch(T.Compose(steps()), BATCH)
+
+
+def test_normalize_can_be_compiled():
+    normalize, images = T.Normalize((0.5, 0.4, 0.3), 0.25), rv.tensor(BATCH) / 255
+    np.testing.assert_allclose(rv.compile(lambda x: normalize(x))(images), normalize(images), atol=1e-6)

@@ -42,7 +42,7 @@ class SavedModule:
         first = {id(tensor): key for key, tensor in reversed(state.items())}
         ties = {key: first[id(tensor)] for key, tensor in state.items() if first[id(tensor)] != key}
         evaluating = [path for path, part in module.named_modules(remove_duplicate=False) if not part.training]
-        return cls(type(module).__name__, _proven_plan(module), dict(state), ties, evaluating)
+        return cls(type(_bare(module)).__name__, _proven_plan(module), dict(state), ties, evaluating)
 
     def rebuilt(self) -> Module:
         if isinstance(self.plan, str):
@@ -66,6 +66,11 @@ class SavedModule:
         return module
 
 
+def _bare(module: Module) -> Module:
+    """The module itself, if this is what `rv.compile` made of one."""
+    return inspect.unwrap(module)
+
+
 def _proven_plan(module: Module) -> Plan | str:
     """A plan that has been seen to build a module like this one, or the reason that there is none."""
     try:
@@ -79,6 +84,7 @@ def _proven_plan(module: Module) -> Plan | str:
 
 
 def _plan(module: Module) -> Plan:
+    module = _bare(module)
     cls = type(module)
     kind = _KINDS.get(f"{cls.__module__}.{cls.__qualname__}")
     if kind is None:
@@ -96,8 +102,9 @@ def _plan(module: Module) -> Plan:
 
 def _outline(module: Module) -> list[Any]:
     """Everything about a module that a plan must get right."""
-    parts = [(path, type(part), settings(part)) for path, part in module.named_modules(remove_duplicate=False)]
-    return [parts, {key: tensor.shape for key, tensor in module.state_dict().items()}]
+    parts = {path: _bare(part) for path, part in module.named_modules(remove_duplicate=False)}
+    built = [(path, type(part), settings(part)) for path, part in parts.items()]
+    return [built, {key: tensor.shape for key, tensor in module.state_dict().items()}]
 
 
 def _build(plan: Plan) -> Module:
