@@ -25,13 +25,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ranvier.core.errors import TraceError
+from ranvier.core.number import Number
 from ranvier.core.tensor import Tensor
 from ranvier.runtime.places import MISSING, Place
 
 MOST_PLACES = 1_000_000
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 _INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
-_INERT = (Tensor, type(None), int, float, complex, str, bytes, range, slice, Enum, np.generic, np.dtype, PurePath)
+_INERT = (
+    Tensor,
+    Number,
+    type(None),
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    range,
+    slice,
+    Enum,
+    np.generic,
+    np.dtype,
+    PurePath,
+)
 _COMPARED_WHOLE = (set, bytearray, deque, array.array)
 _OUTPUT = (io.IOBase, logging.Logger)  # Like print, these act only while the function is being recorded.
 _CLOCKS = (time.time, time.time_ns, time.perf_counter, time.monotonic, datetime.datetime.now, os.urandom)

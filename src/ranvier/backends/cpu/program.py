@@ -17,13 +17,9 @@ from ranvier.backends.cpu.scheduler import Call, Stage
 from ranvier.backends.memory import aligned_zeros, layout
 from ranvier.core.dtypes import int64, uint8
 from ranvier.core.graph import Array, Graph
-from ranvier.passes.decompose import decompose
-from ranvier.passes.fuse import fuse
 from ranvier.passes.kernels import HostCall, Task
-from ranvier.passes.lower import lower
-from ranvier.passes.memory import plan_memory
 from ranvier.passes.nests import flatten
-from ranvier.passes.simplify import simplify
+from ranvier.passes.pipeline import plan
 from ranvier.passes.views import Buffer, View
 
 _SMALLEST_TASK = 3000  # Cycles. Handing out less costs more than it saves.
@@ -41,13 +37,10 @@ class _Segment(NamedTuple):
 class Program:
     def __init__(self, graph: Graph, machine: Machine) -> None:
         self.machine = machine
-        tasks, arguments, status = lower(simplify(decompose(simplify(graph))), machine.lanes)
-        lasting = {status} if status else set()
-        self.tasks = fuse(tasks, lasting)
+        self.tasks, arguments, status, self._offsets, size = plan(graph, machine.lanes)
         nodes = [*graph.inputs, *graph.outputs]
         self.layouts = {n: layout(nodes[n].shape, nodes[n].dtype, arguments[n].strides) for n in graph.free}
         self._arguments = len(arguments)
-        self._offsets, size = plan_memory(self.tasks, lasting)
         self.arena = aligned_zeros(size, uint8)
         start = self.arena.ctypes.data
         self._addresses = np.array([0] * len(arguments) + [start + offset for offset in self._offsets.values()], int64)

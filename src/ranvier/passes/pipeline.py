@@ -1,0 +1,30 @@
+"""The passes, in order."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ranvier.core.graph import Graph
+from ranvier.passes.decompose import decompose
+from ranvier.passes.fuse import fuse
+from ranvier.passes.kernels import Task
+from ranvier.passes.lower import lower
+from ranvier.passes.memory import plan_memory
+from ranvier.passes.simplify import simplify
+from ranvier.passes.views import Buffer, View
+
+
+class Plan(NamedTuple):
+    tasks: list[Task]
+    arguments: list[View]  # The graph's inputs, then its outputs.
+    status: Buffer | None  # Holds the graph's condition.
+    offsets: dict[Buffer, int]  # Of all scratch, in an arena that starts out as zeros.
+    arena_bytes: int
+
+
+def plan(graph: Graph, lanes: int) -> Plan:
+    """The work and the memory that compute `graph` on a processor with `lanes` floats in a vector."""
+    tasks, arguments, status = lower(simplify(decompose(simplify(graph))), lanes)
+    lasting = {status} if status else set()
+    tasks = fuse(tasks, lasting)
+    return Plan(tasks, arguments, status, *plan_memory(tasks, lasting))
