@@ -71,16 +71,23 @@ def test_later_calls_reuse_the_trace_and_follow_new_weights(monkeypatch):
     assert traces
 
 
-def test_predicting_keeps_no_model_alive_and_adds_nothing_to_a_pickle():
+def test_predicting_keeps_no_model_alive_and_puts_no_compiled_code_in_a_pickle():
     model = seeded(noisy_mlp)
-    size = len(pickle.dumps(model))
     result = rv.predict(model, X[:16])
-    assert len(pickle.dumps(model)) == size
+    assert b"ranvier.runtime" not in pickle.dumps(model) and b"ranvier.training" not in pickle.dumps(model)
     np.testing.assert_array_equal(rv.predict(pickle.loads(pickle.dumps(model)), X[:16]), result)
     alive = weakref.ref(model)
     del model
     gc.collect()
     assert alive() is None
+
+
+def test_a_model_that_has_predicted_can_be_compiled_saved_and_loaded(tmp_path):
+    model = seeded(noisy_mlp)
+    result = rv.predict(model, X[:16])
+    rv.save(model, tmp_path / "model")
+    for same in (rv.compile(model), rv.load(tmp_path / "model")):
+        np.testing.assert_array_equal(rv.predict(same, X[:16]), result)
 
 
 def test_a_copy_of_a_model_predicts_with_its_own_weights():

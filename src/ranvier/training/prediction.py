@@ -17,10 +17,21 @@ from ranvier.training.steps import as_tensors
 from ranvier.utils.data import DataLoader
 
 
+class _Predictor(runtime.Compiled):
+    """A model's compiled forward pass. It is kept on the model, since a table elsewhere would keep the model alive."""
+
+    def __reduce__(self) -> Any:
+        return tuple, ()  # A pickle or deep copy of the model gets nothing in its place.
+
+
 def _forward(model: nn.Module, is_compiled: bool) -> Callable[..., Any]:
     if not is_compiled:
         return lambda *inputs: model(*as_tensors(inputs))
-    return runtime.compile(model)
+    model = inspect.unwrap(model)  # It may be compiled already.
+    predictor = vars(model).get("_predictor")
+    if not isinstance(predictor, _Predictor) or predictor.__wrapped__ is not model:
+        predictor = vars(model)["_predictor"] = _Predictor(model)
+    return predictor
 
 
 def _windows(x: Any, model: nn.Module, batch_size: int) -> Iterator[tuple[tuple[Array, ...], int]]:
