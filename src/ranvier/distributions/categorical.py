@@ -32,7 +32,10 @@ class Categorical(Distribution):
             self.probs = given / given.sum(-1, keepdim=True)
             self.logits = clamped(self.probs).log()
         super().__init__(given.shape[:-1], validate_args)
-        self._require(self.probs >= 0, "probabilities that are neither negative nor NaN, and not all 0")
+        self._require(
+            (self.probs >= 0) & ((self.probs if probs is None else given) >= 0),
+            "probabilities that are neither negative nor NaN, and not all 0",
+        )
 
     @property
     def mode(self) -> Tensor:

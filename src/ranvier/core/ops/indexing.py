@@ -63,6 +63,8 @@ def checked(index: Tensor, size: int, what: str = "Index", from_end: bool = Fals
     """`index` as int64 positions in `range(size)`, or an IndexError. `from_end` lets -1 mean the last."""
     if index.dtype.kind not in "iu":
         raise IndexError(f"{what} values must be integers, but got {index.dtype}. Convert them with .long().")
+    if not size and index.numel():
+        raise IndexError(f"{what} values are out of range: there is nothing to choose from.")
     index, lowest = cast(index, int64), -size if from_end else 0
 
     def error(values: Array) -> IndexError:

@@ -179,11 +179,12 @@ def _only_reshaped(x: Tensor) -> bool:
 
 
 def _can_view(x: Tensor, shape: Shape) -> bool:
-    if not _only_reshaped(x):
-        try:
-            cell.outline(x).reshape(shape, copy=False)
-        except ValueError:
-            return False
+    if _only_reshaped(x) or [n for n in x.shape if n != 1] == [n for n in shape if n != 1]:
+        return True
+    try:
+        cell.outline(x).reshape(shape, copy=False)
+    except ValueError:
+        return False
     return True
 
 
