@@ -73,19 +73,21 @@ def test_a_run_begun_in_pytorch_continues_here(source):
 
 
 @pytest.mark.parametrize("source", ["SGD(p, 0.1, momentum=0.9)", "Adam(p)", "AdamW(p, weight_decay=0)"])
-def test_changed_settings_take_effect_without_tracing_again(source, monkeypatch):
-    results = []
-    for lib, model, run in zip((rv, torch), twins(mlp), (rv.compile, unchanged)):
-        optimizer, train = training(lib, model, source, run)
-        train(3)
-        with monkeypatch.context() as patch:
-            patch.setattr(rv.core.trace.Trace, "__init__", lambda _: pytest.fail("The step was traced again."))
-            for lr, momentum, decay in (0.03, 0.8, 0.1), (0.02, 0.5, 0.0), (0.01, 0.7, 0.2):
-                changes = {"momentum": momentum} if "SGD" in source else {"betas": (momentum, 0.99)}
-                optimizer.param_groups[0].update(changes, lr=lr, weight_decay=decay)
-                train(2)
-        results.append(model.state_dict())
-    assert_close(*results, 1e-10)
+def test_changed_settings_take_effect_without_tracing_again(source):
+    def trained(lib, model, run):
+        optimizer = maker(source)(lib.optim, model.parameters())
+        step = run(classifier_step(lib, model, lambda *_: optimizer))
+        step(lib.tensor(X), lib.tensor(LABELS))
+        for lr, momentum, decay in (0.03, 0.8, 0.1), (0.02, 0.5, 0.0), (0.01, 0.7, 0.2):
+            changes = {"momentum": momentum} if "SGD" in source else {"betas": (momentum, 0.99)}
+            optimizer.param_groups[0].update(changes, lr=lr, weight_decay=decay)
+            step(lib.tensor(X), lib.tensor(LABELS))
+        return step
+
+    ours, theirs = twins(mlp)
+    assert trained(rv, ours, rv.compile).recordings == 1
+    trained(torch, theirs, unchanged)
+    assert_close(ours.state_dict(), theirs.state_dict(), 1e-10)
 
 
 def test_state_loaded_after_the_first_compiled_call_takes_effect():
