@@ -34,7 +34,7 @@ class Table:
 
 def _text(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
+        return f"{value:.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
     return str(value)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from benchmarks import measure
+from benchmarks import fitting, measure
 from benchmarks.drawn import draw
 from benchmarks.process import Child, alone, spin
 from benchmarks.race import Entrant, Result, race
@@ -79,6 +79,13 @@ def eager(settings: Settings) -> Iterator[Table]:
     ]
     ratios = {f"{own} speed-up": (["PyTorch eager"], own) for own in ("Eager", "rv.compile(model)")}
     yield comparison("One training step of a plain loop", race(workloads, entrants, settings), ratios)
+
+    table = Table("One step of rv.fit, which shuffles rows, and shifts and flips images")
+    for workload in workloads:
+        bare, fitted = alone(fitting.bare_and_fitted, workload, settings.rounds)
+        row = {"Workload": workload.name, "Bare ms": 1e3 * bare, "rv.fit ms": 1e3 * fitted}
+        table.rows.append(row | {"Extra microseconds": 1e6 * (fitted - bare), "Extra %": 100 * (fitted / bare - 1)})
+    yield table
 
 
 def busy(settings: Settings) -> Iterator[Table]:
