@@ -1,5 +1,6 @@
 """Tables of results, printed as Markdown, and the description of the machine that goes above them."""
 
+import os
 import platform
 import re
 import statistics
@@ -13,6 +14,8 @@ from benchmarks.race import Result
 from benchmarks.sides import CORES
 
 Row = dict[str, Any]
+
+RANVIER_SETTINGS = ("RANVIER_THREADS", "RANVIER_CPU")
 
 
 @dataclass
@@ -66,9 +69,10 @@ def machine() -> dict[str, str]:
     processor = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     vectors = [name for name in ("avx2", "avx512f") if name in processor.get("flags", "").split()]
     installed = {package.name: package.version for package in metadata.distributions()}
+    settings = "".join(f", {name}={os.environ[name]}" for name in RANVIER_SETTINGS if name in os.environ)
     packages = ("ranvier", "llvmlite", "numpy", "torch", "jax", "onnxruntime")
     return {
         "Processor": ", ".join([processor.get("model name", platform.machine()), f"{CORES} cores", *vectors]),
-        "System": f"{platform.system()}, Python {platform.python_version()}",
+        "System": f"{platform.system()}, Python {platform.python_version()}{settings}",
         "Versions": ", ".join(f"{name} {installed[name]}" for name in packages if name in installed),
     }
