@@ -13,7 +13,7 @@ from numpy import dtype, finfo, iinfo
 from ranvier import accelerator, autograd, cuda, linalg
 from ranvier.core.autograd import inference_mode
 from ranvier.core.context import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
-from ranvier.core.devices import device
+from ranvier.core.devices import device, use_deterministic_algorithms
 from ranvier.core.dispatch import is_tensor
 from ranvier.core.dtypes import bool_, float32, float64, get_default_dtype, int8, int16, int32, int64, uint8
 from ranvier.core.errors import GradientError, ShapeError, TraceError
@@ -166,6 +166,7 @@ from ranvier.core.ops.statistics import (
     var,
     var_mean,
 )
+from ranvier.core.printing import set_printoptions
 from ranvier.core.random import (
     Generator,
     bernoulli,
@@ -187,7 +188,7 @@ from ranvier.core.random import (
 from ranvier.core.tensor import Tensor
 
 if TYPE_CHECKING:
-    from ranvier import backends, data, distributions, io, nn, optim, utils, vision
+    from ranvier import backends, data, distributions, io, nn, optim, training, utils, vision
     from ranvier.io import load, save
     from ranvier.runtime import compile
     from ranvier.training import fit, mc_dropout, predict, summary
@@ -196,10 +197,10 @@ if TYPE_CHECKING:
 float, double, long, int, short, bool = float32, float64, int64, int32, int16, bool_
 concat = concatenate = cat
 absolute, clip, divide, multiply, subtract, swapaxes = abs, clamp, div, mul, sub, transpose
-broadcast_to, is_floating_point, numel = Tensor.expand, Tensor.is_floating_point, Tensor.numel
+broadcast_to, detach, is_floating_point, numel = Tensor.expand, Tensor.detach, Tensor.is_floating_point, Tensor.numel
 
 # These load on first use, so that `import ranvier` costs little more than NumPy.
-_PACKAGES = {"backends", "data", "distributions", "io", "nn", "optim", "utils", "vision"}
+_PACKAGES = {"backends", "data", "distributions", "io", "nn", "optim", "training", "utils", "vision"}
 _HOMES = {"compile": "runtime", "save": "io", "load": "io"} | dict.fromkeys(
     ["fit", "mc_dropout", "predict", "summary"], "training"
 )
@@ -208,6 +209,8 @@ _HOMES = {"compile": "runtime", "save": "io", "load": "io"} | dict.fromkeys(
 def __getattr__(name: str) -> Any:
     if name in _PACKAGES:
         return importlib.import_module(f"ranvier.{name}")
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("ranvier")
     if name not in _HOMES:
         raise AttributeError(f"ranvier has no {name!r}.")
     value = globals()[name] = getattr(importlib.import_module(f"ranvier.{_HOMES[name]}"), name)

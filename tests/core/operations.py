@@ -14,6 +14,7 @@ FAMILIES = {
         x.clamp(max=y); x.clamp_min(0); x.clip(0.5, -0.5); x.clamp_max(0.1); T.lerp(x, y, 0.3); T.lerp(x, y, u)
         T.addcmul(x, y, p, value=2); T.addcdiv(x, y, p, value=-1); x.square(); p.reciprocal(); p.rsqrt(); x.clone()
         x.float().double().to(x.dtype).detach()
+        i.float() // 0.1; i.float() % 0.1; (k.float() + 2**24) % 3; x.new_tensor(7) % p
     """,
     "functions": """
         p.sqrt(); x.exp(); x.expm1(); p.log(); p.log1p(); p.log2(); p.log10(); x.sin(); x.cos(); u.tan(); x.erf()
@@ -115,6 +116,8 @@ FAMILIES = {
         T.tensor([np.float64(1), 2.0]); T.tensor([]); T.as_tensor(np.arange(3.0)); T.as_tensor([1, 2], dtype=T.float)
         T.FloatTensor([1, 2]); T.LongTensor([[1]]); T.Tensor(x.shape).zero_(); T.Tensor([1, 2]); T.Tensor((1, 2))
         i.type(T.FloatTensor); i.type_as(x); i.to("cpu", T.double)
+        T.tensor([v.detach()[:1], v.detach()[-1:]]); T.LongTensor([k[:1, :1, :1], 3]); x.new_zeros(size=(1, 2))
+        i.type("torch.FloatTensor")
     """,
     "empty": """
         x[:0] + row; x[:0].exp(); x[:0].sum(); x[:, :0].sum(1); x[:0].mean(); x[:0].amax(1); x[:0].softmax(0)

@@ -18,7 +18,7 @@ import numpy as np
 import ranvier as rv
 
 SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 13, 16, 17, 24, 33, 64, 70]
-MOST_ELEMENTS = 30_000
+LARGE_SIZES = [*SIZES, 100, 128, 129, 200, 257, 513, 1100]  # Enough work for several blocks and threads.
 LARGEST_VALUE = 1e3
 TOLERANCE = 1e-4  # Of the largest element of each result.
 
@@ -38,11 +38,13 @@ class Program:
     lines: list[str]
     results: list[str]
     differentiated: list[str]
+    updates: list[str]  # Lines that come after the backward pass.
 
     def __str__(self):
         arguments = ", ".join(name for name, given in self.inputs.items() if given.is_argument)
-        body = [*self.lines, f"backward(T, [{', '.join(self.differentiated)}])", f"return [{', '.join(self.results)}]"]
-        used = [f"# {name}: {given}" for name, given in self.inputs.items() if f"{name}" in "".join(body)]
+        body = [*self.lines, f"backward(T, [{', '.join(self.differentiated)}])", *self.updates]
+        body.append(f"return [{', '.join(self.results)}]")
+        used = [f"# {name}: {given}" for name, given in self.inputs.items() if name in "".join(body)]
         return "\n".join([*used, f"def program({arguments}):", *(f"    {line}" for line in body)])
 
 
@@ -50,6 +52,12 @@ def backward(library, tensors):
     terms = [(x * library.arange(x.numel()).reshape(x.shape).cos()).sum() for x in tensors if x.requires_grad]
     if terms:
         sum(terms).backward()
+
+
+def descend(x, clear):
+    if x.grad is not None:
+        x.data -= 0.01 * x.grad.clamp(-1, 1)
+        x.grad = None if clear else x.grad
 
 
 def make(library, given, seed, name, noise=0.0):
@@ -60,10 +68,10 @@ def make(library, given, seed, name, noise=0.0):
     return library.tensor(np.asarray(values, np.float32), requires_grad=given.requires_grad)
 
 
-def run(program, library=rv, wrap=lambda function: function, noise=0.0, calls=2):
+def run(program, library=rv, wrap=lambda function: function, noise=0.0, calls=3):
     """Everything that can be seen after each call, by name: results, inputs and gradients."""
     named = {name: make(library, given, program.seed, name, noise) for name, given in program.inputs.items()}
-    scope = {"T": library, "F": library.nn.functional, "backward": backward, **named}
+    scope = {"T": library, "F": library.nn.functional, "backward": backward, "descend": descend, **named}
     exec(str(program), scope)
     function, seen = wrap(scope["program"]), {}
     library.manual_seed(program.seed)
@@ -72,6 +80,9 @@ def run(program, library=rv, wrap=lambda function: function, noise=0.0, calls=2)
         gradients = {f"{name}.grad": x.grad for name, x in named.items() if x.grad is not None}
         for name, x in [*zip(program.results, results), *named.items(), *gradients.items()]:
             seen[f"{name} after call {call}"] = x.detach().numpy().copy()
+        for name, given in program.inputs.items():
+            if not given.requires_grad:
+                named[name].detach_()  # A write may have given it a history, which is not carried between calls.
     return seen
 
 
@@ -107,7 +118,7 @@ def compiled_difference(program, wrap=None):
 
 def shrunk(program, differs):
     """The program without whatever it can lose and still show a difference."""
-    for field in ("results", "differentiated", "lines") * 2:
+    for field in ("updates", "results", "differentiated", "lines") * 2:
         for at in reversed(range(len(getattr(program, field)))):
             parts = getattr(program, field)
             smaller = dataclasses.replace(program, **{field: parts[:at] + parts[at + 1 :]})
@@ -129,6 +140,8 @@ class Writer:
         self.inputs, self.lines, self.floats = {}, [], []
         self.scope = {"T": rv, "F": rv.nn.functional}
         self.numbers = itertools.count(100)
+        self.is_large = self.chance(0.15) and not portable
+        self.sizes, self.most_elements = (LARGE_SIZES, 600_000) if self.is_large else (SIZES, 30_000)
 
     def write(self):
         kinds = {self.unary: 4, self.binary: 6, self.view: 6, self.copy: 2, self.reduce: 3, self.product: 3}
@@ -142,7 +155,9 @@ class Writer:
             kind(name, tuple(self.scope[name].shape))
         computed = [name for name in self.floats if name not in self.inputs]
         results, differentiated = ([x for x in computed[:-1] if self.chance(0.25)] + computed[-1:] for _ in range(2))
-        return Program(self.seed, self.inputs, self.lines, results, differentiated if self.chance(0.8) else [])
+        trained = [name for name, given in self.inputs.items() if given.requires_grad and not given.is_argument]
+        updates = [f"descend({name}, clear={self.chance(0.7)})" for name in trained if self.chance(0.6)]
+        return Program(self.seed, self.inputs, self.lines, results, differentiated if self.chance(0.8) else [], updates)
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -151,7 +166,7 @@ class Writer:
         return self.rng.choice(options)
 
     def shape(self, ndim):
-        while math.prod(shape := tuple(self.rng.choices(SIZES, k=ndim))) > MOST_ELEMENTS // 4:
+        while math.prod(shape := tuple(self.rng.choices(self.sizes, k=ndim))) > self.most_elements // 4:
             pass
         return shape
 
@@ -180,7 +195,7 @@ class Writer:
     def define(self, expression, is_view=False):
         expression = f"({expression}).contiguous()" if self.portable and not is_view else expression
         value = eval(expression, self.scope)
-        if 0 < value.numel() <= MOST_ELEMENTS and value.ndim <= 5 and value.abs().max() < LARGEST_VALUE:
+        if 0 < value.numel() <= self.most_elements and value.ndim <= 5 and value.abs().max() < LARGEST_VALUE:
             name = f"v{next(self.numbers)}"
             self.scope[name] = value
             self.lines.append(f"{name} = {expression}")
@@ -225,7 +240,10 @@ class Writer:
         self.define(self.pick(*options), is_view=True)
 
     def copy(self, x, shape):
-        options = [f"{x}.clone()", f"{x}.repeat({[self.pick(1, 1, 2, 3) for _ in (0, *shape)]})"]
+        options = [
+            f"{x}.clone()",
+            f"{x}.repeat({[self.pick(1, 1, 2, 2 if self.is_large else 3) for _ in (0, *shape)]})",
+        ]
         if shape:
             dim, border = self.rng.randrange(len(shape)), [self.pick(0, 1, 2) for _ in shape[-2:] * 2]
             options += [f"{x}.flip({dim})", f"{x}.roll({self.pick(1, -2)}, {dim})", f"F.pad({x}, {border})"]
@@ -244,9 +262,12 @@ class Writer:
         ))  # fmt: skip
 
     def product(self, x, shape):
-        if not shape:
+        if not shape or math.prod(shape) * max(shape[-2:]) > 50_000_000:
             return
-        size, batch = self.pick(*SIZES), shape[:-2] if self.chance(0.4) else ()
+        size, batch = (
+            self.pick(*(n for n in self.sizes if n * math.prod(shape) <= 50_000_000)),
+            shape[:-2] if self.chance(0.4) else (),
+        )
         options = [
             lambda: f"{x} @ {self.fresh((*batch, shape[-1], size))}",
             lambda: f"F.linear({x}, {self.fresh((size, shape[-1]))}, {self.fresh((size,))})",
@@ -258,14 +279,10 @@ class Writer:
         self.define(f"({self.pick(*options)()}) * {self.pick(1, 0.2)}")
 
     def images(self, x, shape):
-        if len(shape) == 4:
+        if len(shape) == 4 and math.prod(shape) < 100_000:
             return x, shape
-        shape = (
-            self.pick(1, 2, 5),
-            self.pick(1, 3, 4, 6, 16, 18, 32),
-            self.rng.randint(1, 11),
-            self.rng.randint(1, 11),
-        )
+        batch, side = (self.pick(9, 32), 30) if self.is_large else (self.pick(1, 2, 5), 11)
+        shape = batch, self.pick(1, 3, 4, 6, 16, 18, 32), self.rng.randint(1, side), self.rng.randint(1, side)
         return self.fresh(shape), shape
 
     def convolution(self, x, shape):

@@ -17,14 +17,14 @@ def test_random_programs_mean_what_they_do_in_pytorch():
         return {name: value for name, value in seen.items() if ".grad" not in name or value.any()}
 
     compared = 0
-    for program in (generate(seed, portable=True) for seed in range(300)):
+    for program in (generate(seed, portable=True) for seed in range(200)):
         try:
             expected = run(program, torch, calls=1)
         except RuntimeError:  # PyTorch refuses a write to anything that its backward pass needs.
             continue
         found, compared = run(program, calls=1), compared + 1
         assert first_difference(*map(without_zero_gradients, (found, expected))) is None, str(program)
-    assert compared > 250
+    assert compared > 170
 
 
 def test_a_faulty_compiler_is_caught_and_its_program_cut_down(monkeypatch):

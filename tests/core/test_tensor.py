@@ -21,7 +21,7 @@ def test_importing_loads_nothing_heavier_than_numpy():
 
 
 def test_an_unknown_name_is_an_attribute_error():
-    assert not hasattr(rv, "no_such_function")
+    assert not hasattr(rv, "no_such_function") and rv.__version__[0].isdigit()
 
 
 def test_one_element_acts_as_a_python_number():
@@ -33,9 +33,37 @@ def test_one_element_acts_as_a_python_number():
             read(rv.zeros(2))
 
 
-@pytest.mark.parametrize("data", [3, 1.5, [1.0, 2.0], [[0.25, -1.0], [3.0, 0.12345]], [True, False], [1, 20]])
+@pytest.mark.parametrize(
+    "data",
+    [
+        3,
+        1.5,
+        [1.0, 2.0],
+        [[0.25, -1.0], [3.0, 0.12345]],
+        [True, False],
+        [1, 20],
+        [1e-6, 1.0],
+        [np.nan, -0.5],
+        [np.inf],
+        [],
+    ],
+)
 def test_printing_looks_as_in_pytorch(data):
     assert repr(rv.tensor(data)) == repr(torch.tensor(data))
+
+
+def test_print_options_take_effect():
+    try:
+        rv.set_printoptions(precision=2, threshold=4, edgeitems=1, sci_mode=False)
+        assert repr(rv.tensor([1e-6, 0, 0, 0, 0.126])) == "tensor([0.00, ..., 0.13])"
+    finally:
+        rv.set_printoptions(precision=4, threshold=1000, edgeitems=3)
+
+
+@pytest.mark.parametrize("key", [[[0, 1], [1, 0]], [rv.arange(2), rv.arange(2)], rv.ones(2, dtype=rv.uint8), True])
+def test_an_index_with_two_readings_is_refused(key):
+    with pytest.raises(IndexError, match=r"ambiguous|cannot be used"):
+        rv.zeros(2, 2)[key]
 
 
 def test_printing_notes_an_unusual_type_and_a_history():

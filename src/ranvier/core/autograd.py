@@ -253,9 +253,12 @@ def grad(
     grad_outputs: Tensor | Sequence[Tensor | None] | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    only_inputs: bool = True,
     allow_unused: bool = False,
 ) -> tuple[Any, ...]:
     """The gradient of `outputs` with respect to each of `inputs`, leaving `.grad` alone."""
+    if not only_inputs:
+        raise ValueError("only_inputs=False is not supported. Call backward() to fill in .grad of the other leaves.")
     targets = [edge_of(cell.current(tensor)) for tensor in _listed(inputs)]
     with set_grad_enabled(create_graph):
         retain = create_graph if retain_graph is None else retain_graph

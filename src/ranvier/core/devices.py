@@ -57,3 +57,7 @@ def requested_dtype(
         else:
             dtype = target if isinstance(target, type) else getattr(target, "dtype", target)
     return None if dtype is None else as_dtype(dtype)
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Every operation is deterministic already, so there is nothing to turn on."""

@@ -92,7 +92,6 @@ class Methods:
     flip = movement.flip
     contiguous = movement.contiguous
     is_contiguous = movement.is_contiguous
-    split = arrangement.split
     chunk = arrangement.chunk
     unbind = arrangement.unbind
     repeat = arrangement.repeat

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
 from ranvier import core
-from ranvier.core import autograd, cell, devices, dtypes
+from ranvier.core import autograd, cell, devices, dtypes, printing
 from ranvier.core.context import context
 from ranvier.core.dtypes import DType
 from ranvier.core.errors import GradientError, ShapeError
 from ranvier.core.graph import Array
 from ranvier.core.methods import Methods
-from ranvier.core.ops import creation, elementwise, indexing, movement
+from ranvier.core.ops import arrangement, creation, elementwise, indexing, movement
 from ranvier.core.ops.creation import Size
 
 if TYPE_CHECKING:
@@ -216,9 +216,7 @@ class Tensor(Methods, metaclass=_TensorClass):
         return format(self._single("Formatting"), spec) if spec or not self.shape else repr(self)
 
     def __repr__(self) -> str:
-        array = cell.peek(self, "Printing")
-        digits: Any = "maxprec" if array.dtype.kind != "f" or np.array_equal(array, array.round(), True) else "fixed"
-        values = np.array2string(array, precision=4, floatmode=digits, separator=", ", prefix="tensor(")
+        values = printing.formatted(cell.peek(self, "Printing"))
         notes = [] if self.dtype in (dtypes.float32, dtypes.int64, dtypes.bool_) else [f"dtype={self.dtype}"]
         if self.requires_grad:
             notes.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
@@ -253,7 +251,8 @@ class Tensor(Methods, metaclass=_TensorClass):
         """This tensor in another type, such as `rv.float64` or `rv.LongTensor`; with no argument, its type's name."""
         if dtype is None:
             return str(next((kind for kind in creation.TENSOR_TYPES if kind.dtype == self.dtype), self.dtype))
-        return self.to(dtype=dtype)
+        named = {kind.name: kind for kind in creation.TENSOR_TYPES}
+        return self.to(dtype=named.get(dtype.rpartition(".")[2], dtype) if isinstance(dtype, str) else dtype)
 
     def cpu(self) -> Self:
         return self
@@ -277,11 +276,11 @@ class Tensor(Methods, metaclass=_TensorClass):
     def new_full(self, size: Any, fill_value: Any, **options: Unpack[creation.Options]) -> Tensor:
         return creation.full(size, fill_value, **creation.like(self, options))
 
-    def new_zeros(self, *size: Any, **options: Unpack[creation.Options]) -> Tensor:
-        return self.new_full(size, 0, **options)
+    def new_zeros(self, *sizes: Any, size: Any = None, **options: Unpack[creation.Options]) -> Tensor:
+        return creation.zeros(*sizes, size=size, **creation.like(self, options))
 
-    def new_ones(self, *size: Any, **options: Unpack[creation.Options]) -> Tensor:
-        return self.new_full(size, 1, **options)
+    def new_ones(self, *sizes: Any, size: Any = None, **options: Unpack[creation.Options]) -> Tensor:
+        return creation.ones(*sizes, size=size, **creation.like(self, options))
 
     new_empty = new_zeros
 
@@ -302,6 +301,9 @@ class Tensor(Methods, metaclass=_TensorClass):
         return self.expand(other.shape)
 
     reshape_as = view_as
+
+    def split(self, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+        return arrangement.split(self, split_size, dim)
 
     def where(self, condition: Operand, other: Operand) -> Tensor:
         return elementwise.where(condition, self, other)
@@ -329,10 +331,10 @@ class Tensor(Methods, metaclass=_TensorClass):
         self.diagonal().fill_(fill_value)
         return self
 
-    def uniform_(self, a: Any = 0, b: Any = 1, *, generator: Generator | None = None) -> Self:
-        if a > b:
-            raise ValueError(f"uniform_ needs the lower limit first, but got {a} and {b}.")
-        return self.copy_(core.random.rand_like(self, generator=generator) * (b - a) + a)
+    def uniform_(self, low: Any = 0, to: Any = 1, *, generator: Generator | None = None) -> Self:
+        if low > to:
+            raise ValueError(f"uniform_ needs the lower limit first, but got {low} and {to}.")
+        return self.copy_(core.random.rand_like(self, generator=generator) * (to - low) + low)
 
     def normal_(self, mean: Any = 0, std: Any = 1, *, generator: Generator | None = None) -> Self:
         return self.copy_(core.random.normal(mean, std, self.shape, generator=generator, dtype=self.dtype))

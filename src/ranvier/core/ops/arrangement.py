@@ -141,9 +141,9 @@ def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
     return tuple(x.transpose(0, 1) for x in grids) if indexing == "xy" and len(grids) > 1 else grids
 
 
-def repeat(input: Tensor, *repeats: Any) -> Tensor:
+def repeat(input: Tensor, *times: Any, repeats: Any = None) -> Tensor:
     """Copies of the whole tensor, so many along each dimension."""
-    counts = as_shape(repeats)
+    counts = as_shape(times if repeats is None else repeats)
     if len(counts) < input.ndim or min(counts, default=0) < 0:
         raise ShapeError(f"repeat needs a count of 0 or more for each dimension of {input.shape}, but got {counts}.")
     pairs = list(zip(counts, (1,) * (len(counts) - input.ndim) + input.shape))

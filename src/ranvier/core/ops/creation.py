@@ -61,18 +61,30 @@ def like(input: Tensor, options: Options) -> Options:
     return options | {"dtype": chosen_dtype(input.dtype, **options)}
 
 
-def _holds_traced_values(data: Any) -> bool:
+def _holds_tensors(data: Any) -> bool:
     if isinstance(data, list | tuple):
-        return any(map(_holds_traced_values, data))
+        return not set(map(type, data)) <= {float, int} and any(map(_holds_tensors, data))
     return is_tensor(data) or type(data) is Number
+
+
+def _listed(item: Any) -> Any:
+    """In a list, a tensor with one element counts as a number, whatever its shape."""
+    if isinstance(item, list | tuple):
+        return list(map(_listed, item))
+    if not is_tensor(item):
+        return item
+    if context.trace is not None:
+        return item.reshape(()) if item.numel() == 1 else item
+    array = cell.peek(item, "rv.tensor")
+    return array.flat[0] if array.size == 1 else array
 
 
 def tensor(data: Any, dtype: DType | None = None, *, device: Device = None, requires_grad: bool = False) -> Tensor:
     """A copy of a number, an array, a tensor, or nested lists of these. Python floats become float32."""
+    if isinstance(data, list | tuple) and _holds_tensors(data):
+        data = _listed(data) if context.trace is None else stack([tensor(item, dtype) for item in _listed(data)])
     if is_tensor(data):
         made = clone(data.detach())
-    elif isinstance(data, list | tuple) and context.trace is not None and _holds_traced_values(data):
-        made = stack([tensor(item, dtype) for item in data])
     elif dtype is not None and is_number(data):
         made = scalar(data, as_dtype(dtype))
     else:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ranvier.core.autograd import linear
 from ranvier.core.dispatch import apply, as_operand, constant, is_number, is_tensor, require, scalar
-from ranvier.core.dtypes import DType, as_dtype, bool_, dtype_of_number, float32, result_dtype
+from ranvier.core.dtypes import DType, as_dtype, bool_, dtype_of_number, float32, float64, result_dtype
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array, Primitive, Shape
 
@@ -235,14 +235,17 @@ def floor_divide(input: Operand, other: Operand) -> Tensor:
     """a / b, rounded down."""
     a, b = _pair(input, other)
     if a.dtype.kind == "f":
-        return floor(a / b)
+        return cast(floor(cast(a, float64) / cast(b, float64)), a.dtype)  # Or 1 // 0.1 would round up to 10.
     require(other != 0 if is_number(other) else b != 0, lambda: ZeroDivisionError("An integer was divided by zero."))
     return apply(FLOOR_DIVIDE, a, b)
 
 
 def remainder(input: Operand, other: Operand) -> Tensor:
     """a modulo b, with the sign of b."""
-    return sub(input, floor_divide(input, other) * other)
+    a, b = _pair(input, other)
+    if a.dtype.kind != "f":
+        return a - floor_divide(a, other if is_number(other) else b) * b
+    return cast(cast(a, float64) - floor_divide(cast(a, float64), b) * cast(b, float64), a.dtype)
 
 
 def pow(input: Operand, exponent: Operand) -> Tensor:

@@ -85,6 +85,8 @@ class _Selection(NamedTuple):
 
 def _items(key: Any) -> list[Any]:
     """The parts of a key, with lists as arrays and each mask as the positions at which it is true."""
+    if isinstance(key, list) and key and getattr(key[0], "ndim", isinstance(key[0], list | tuple | range | slice)):
+        raise IndexError("x[[a, b]] is ambiguous when a is not a number. Write x[a, b], or x[rv.tensor([a, b])].")
     items: list[Any] = []
     for item in key if isinstance(key, tuple) else (key,):
         if isinstance(item, list | tuple | range):

@@ -211,11 +211,11 @@ def _permuted(x: Tensor, order: tuple[int, ...]) -> Tensor:
     return cell.view(x, PERMUTE, lambda parent, new, order: _permuted(new, _inverse(order)), order=order)
 
 
-def expand(input: Tensor, *sizes: Any) -> Tensor:
+def expand(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     """Dimensions of size 1 stretched, as a view. A size of -1 is left as it is."""
-    wanted = as_shape(sizes)
+    wanted = as_shape(sizes if size is None else size)
     own = (-1,) * (len(wanted) - input.ndim) + input.shape
-    return cell.view(input, EXPAND, _overlapping, shape=tuple(o if w == -1 else w for w, o in zip(wanted, own)))
+    return cell.view(input, EXPAND, _overlapping, shape=tuple([o if w == -1 else w for w, o in zip(wanted, own)]))
 
 
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
+from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ranvier.core.context import no_grad
@@ -32,7 +33,7 @@ def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
         return maximum(input, dim)
     if dim is None:
         return amax(input)
-    return Chosen(first_max(input, int(dim), keepdim), argmax(input, int(dim), keepdim))
+    return Chosen(first_max(input, index(dim), keepdim), argmax(input, index(dim), keepdim))
 
 
 @numpy_names
