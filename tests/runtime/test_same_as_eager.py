@@ -230,6 +230,17 @@ def an_argument_gets_a_gradient(wrap):
 
 
 @scenario
+def a_leaf_is_a_view_and_has_a_hook(wrap):
+    w, factor = rv.ones(2).detach().requires_grad_(), 10.0
+    w.register_hook(lambda gradient: gradient * factor)
+    inside, outside = wrap(lambda: (w * w).sum().backward()), wrap(lambda: (w * 3).sum())
+    for factor in (10.0, 2.0, 3.0):  # noqa: B007
+        inside()
+        outside().backward()
+        yield w.grad.clone()
+
+
+@scenario
 def weights_are_tied_and_gradients_accumulate(wrap):
     model = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4))
     model[2].weight = model[0].weight

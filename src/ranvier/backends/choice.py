@@ -46,5 +46,7 @@ def existing_program(graph: Graph) -> Runnable | None:
 def build(graph: Graph) -> Runnable:
     if not suits_native_code(graph):
         return Interpreter(graph)
-    program = _programs[graph.structure, host()] = existing_program(graph) or Program(graph, host())
+    program = _programs[graph.structure, host()] = existing_program(graph) or Program(
+        graph, host(), graph.precision == "bfloat16"
+    )
     return program

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -104,6 +104,7 @@ class Graph:
     condition: Node | None = None
     free: frozenset[int] = frozenset()
     strides: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    precision: str = "float32"  # Or "bfloat16", to which the factors of large products may then be rounded.
 
     @property
     def roots(self) -> list[Node]:
@@ -122,7 +123,13 @@ class Graph:
             tuple((node.shape, node.dtype) for node in self.inputs),
             tuple((n.primitive, tuple(number[i] for i in n.inputs), tuple(n.attrs.items())) for n in self.nodes),
             tuple(number[node] for node in self.roots),
-            (len(self.outputs), self.free, self.strides, tuple(position for position, _ in self.updates)),
+            (
+                len(self.outputs),
+                self.free,
+                self.strides,
+                self.precision,
+                tuple(position for position, _ in self.updates),
+            ),
         )
 
     def rewrite(self, rule: Callable[[Node, tuple[Node, ...]], Node]) -> Graph:
@@ -130,13 +137,11 @@ class Graph:
         new = {node: node for node in self.inputs}
         for node in self.nodes:
             new[node] = rule(node, tuple(new[source] for source in node.inputs))
-        return Graph(
-            self.inputs,
-            tuple(new[node] for node in self.outputs),
-            tuple((position, new[node]) for position, node in self.updates),
-            self.condition and new[self.condition],
-            self.free,
-            self.strides,
+        return replace(
+            self,
+            outputs=tuple(new[node] for node in self.outputs),
+            updates=tuple((position, new[node]) for position, node in self.updates),
+            condition=self.condition and new[self.condition],
         )
 
     @cached_property

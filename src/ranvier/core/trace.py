@@ -53,17 +53,23 @@ class Trace:
     def stand_in(self, real: Tensor) -> Tensor:
         if real._base is not None:
             if id(real) not in self.views:
-                self.views[id(real)] = real, cell.replayed(real, self.stand_in(real._base.tensor))
+                stand_in = cell.replayed(real, self.stand_in(real._base.tensor))
+                stand_in._hooks = real._hooks
+                self.views[id(real)], self.unread_grads[id(stand_in)] = (real, stand_in), real
             return self.views[id(real)][1]
         if id(real) not in self.captures:
             capture = self.captures[id(real)] = self._capture(real)
             self.unread_grads[id(capture.stand_in)] = real
         return self.captures[id(real)].stand_in
 
+    def reached(self) -> list[tuple[Tensor, Tensor]]:
+        """Each real tensor that was used, view or not, with its stand-in."""
+        return [*((capture.real, capture.stand_in) for capture in self.captures.values()), *self.views.values()]
+
     def _capture(self, real: Tensor) -> Capture:
         node = Node(INPUT, shape=real.shape, dtype=real.dtype)
         stand_in = cell.wrap(node)
-        stand_in._requires_grad = real._requires_grad
+        stand_in._requires_grad, stand_in._hooks = real._requires_grad, real._hooks
         return Capture(real, stand_in, node)
 
     def read_grad(self, stand_in: Tensor) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ranvier.core.dtypes import float32
 from ranvier.core.graph import Graph, Node, Primitive, Shape, literal
@@ -14,30 +14,10 @@ from ranvier.core.ops.elementwise import EQ, NEG, WHERE
 from ranvier.core.ops.matmul import MATMUL
 from ranvier.core.ops.movement import EXPAND, OVERWRITE, PERMUTE, RESHAPE, SLICE
 from ranvier.core.ops.reduction import ARGMAX, MAX
+from ranvier.passes import winograd
+from ranvier.passes.forms import CHANNELS_LAST, CONTRACT, WINOGRAD, WINOGRAD_FILTERS, Contraction, Factor
+from ranvier.passes.precision import halved
 from ranvier.passes.views import Affine, loop
-
-
-class Factor(NamedTuple):
-    index: tuple[Affine, ...]  # Which element each term reads. Positions outside the tensor read zero.
-    order: tuple[int, ...]  # The best order of its axes in memory, other things being equal.
-
-
-class Contraction(NamedTuple):
-    """`out[shape] = sum over depth of left[...] * right[...]`, with loops numbered through `shape + depth`."""
-
-    shape: Shape
-    depth: Shape
-    left: Factor
-    right: Factor
-
-
-def _no_reference(*_: Any, **__: Any) -> Any:
-    raise NotImplementedError("Contractions exist only on the way to native code.")
-
-
-CONTRACT = Primitive("contract", lambda left, right, form: (form.shape, left.dtype), _no_reference)
-
-_CHANNELS_LAST = (0, 2, 3, 1)
 
 
 def _sum_of(*terms: tuple[int, int], offset: int = 0) -> Affine:
@@ -68,7 +48,7 @@ def _convolve(node: Node, images: Node, filters: Node) -> Node:
         (*filters.shape[2:], ins),
         Factor(
             (loop(n), _sum_of((group, ins), (channel, 1)), _window(geometry, 0, y, i), _window(geometry, 1, x, j)),
-            _CHANNELS_LAST,
+            CHANNELS_LAST,
         ),
         Factor((_sum_of((group, outs), (out, 1)), loop(channel), loop(i), loop(j)), (2, 3, 1, 0)),
     )
@@ -84,9 +64,9 @@ def _correlate(node: Node, images: Node, maps: Node) -> Node:
         (maps.shape[0], *maps.shape[2:]),
         Factor(
             (loop(n), _sum_of((group, ins), (channel, 1)), _window(geometry, 0, y, i), _window(geometry, 1, x, j)),
-            _CHANNELS_LAST,
+            CHANNELS_LAST,
         ),
-        Factor((loop(n), _sum_of((group, outs), (out, 1)), loop(y), loop(x)), _CHANNELS_LAST),
+        Factor((loop(n), _sum_of((group, outs), (out, 1)), loop(y), loop(x)), CHANNELS_LAST),
     )
     return _rearranged(Node(CONTRACT, images, maps, form=form), (group, out, channel, i, j), node.shape)
 
@@ -130,7 +110,7 @@ def _spread(node: Node, maps: Node, filters: Node) -> Node:
     form = Contraction(
         (node.shape[0], down.cells, down.phases, across.cells, across.phases, geometry.groups, ins),
         (down.taps, across.taps, outs),
-        Factor((loop(n), out_channel, down.in_maps, across.in_maps), _CHANNELS_LAST),
+        Factor((loop(n), out_channel, down.in_maps, across.in_maps), CHANNELS_LAST),
         Factor((out_channel, loop(channel), down.in_filters, across.in_filters), (2, 3, 0, 1)),
     )
     whole = (*node.shape[:2], down.cells * down.phases, across.cells * across.phases)
@@ -162,10 +142,30 @@ PRODUCTS: dict[Primitive, Callable[..., Node]] = {
 }
 
 
-def decompose(graph: Graph) -> Graph:
+def _by_winograd(node: Node, first: Node, second: Node, lanes: int) -> Node | None:
+    if node.primitive is MATMUL:
+        return None
+    geometry: Geometry = node.attrs["geometry"]
+    filters, maps = (node, second) if node.primitive is CORRELATE else (second, node)
+    padding, flipped = geometry.padding, node.primitive is SPREAD
+    if filters.shape[2:] != (3, 3) or geometry != Geometry(padding=padding) or max(padding) > 2:
+        return None
+    if not winograd.is_worthwhile(first.shape[0], first.shape[1], maps.shape[1], maps.shape[2:], lanes):
+        return None
+    if node.primitive is CORRELATE:
+        return Node(WINOGRAD_FILTERS, first, second, shape=node.shape, padding=padding)
+    padding = (2 - padding[0], 2 - padding[1]) if flipped else padding
+    return Node(WINOGRAD, first, second, shape=node.shape, padding=padding, flipped=flipped)
+
+
+def decompose(graph: Graph, lanes: int, bfloat16: bool) -> Graph:
     def rule(node: Node, inputs: tuple[Node, ...]) -> Node:
         if node.primitive in PRODUCTS and node.dtype == float32:
-            return PRODUCTS[node.primitive](node, *inputs)
+            return _by_winograd(node, inputs[0], inputs[1], lanes) or PRODUCTS[node.primitive](node, *inputs)
         return _argmax(node, *inputs) if node.primitive is ARGMAX else Node(node.primitive, *inputs, **node.attrs)
 
-    return graph.rewrite(rule)
+    def in_bfloat16(node: Node, inputs: tuple[Node, ...]) -> Node:
+        same = Node(node.primitive, *inputs, **node.attrs)
+        return halved(same) if node.primitive is CONTRACT else same
+
+    return graph.rewrite(rule).rewrite(in_bfloat16) if bfloat16 else graph.rewrite(rule)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ranvier.core.dtypes import DType
+from ranvier.core.dtypes import DType, float32
 from ranvier.core.graph import Node, Shape
 from ranvier.passes.views import Buffer, View
 
@@ -36,6 +36,10 @@ class Expr:
 def load(view: View) -> Expr:
     assert view.buffer is not None
     return Expr("load", view.buffer.dtype, view=view)
+
+
+def number(value: float, dtype: DType) -> Expr:
+    return Expr("literal", dtype, detail=np.asarray(value, dtype).tobytes())
 
 
 def operation(node: Node, *args: Expr) -> Expr:
@@ -83,6 +87,10 @@ def rebuild(roots: list[Expr], replace: Callable[[Expr, tuple[Expr, ...]], Expr 
 def moved(roots: list[Expr], move: Callable[[View], View]) -> list[Expr]:
     """`roots` rearranged, by rearranging every view in them."""
     return rebuild(roots, lambda e, args: e.view and Expr(e.op, e.dtype, *args, view=move(e.view), detail=e.detail))
+
+
+def product(left: View, right: View) -> Expr:
+    return Expr("product", float32, Expr("mul", float32, load(left), load(right)))
 
 
 def store(view: View, value: Expr) -> Expr:
@@ -139,9 +147,14 @@ class Kernel:
 
 @dataclass(eq=False)
 class Sweep:
-    """Kernels whose first two axes are (block, step), run in turn at each step. Blocks are independent."""
+    """Kernels that share their first `fixed` axes, and run in turn at each place along those.
+
+    Threads divide the first `independent` of these axes among them. The others are walked in order.
+    """
 
     kernels: list[Kernel]
+    fixed: int
+    independent: int
     after: frozenset[Buffer] = frozenset()
 
     @cached_property

@@ -8,15 +8,18 @@ from collections.abc import Hashable, Sequence
 from ranvier.core.dtypes import DType
 from ranvier.core.graph import Graph, Node, Shape
 from ranvier.core.ops.movement import PERMUTE, RESHAPE
-from ranvier.passes.decompose import CONTRACT
-from ranvier.passes.views import Buffer, View, row_major, strided
+from ranvier.core.ops.recurrence import RECURRENCE
+from ranvier.passes.forms import CONTRACT, WINOGRAD
+from ranvier.passes.precision import PAIR
+from ranvier.passes.views import CACHE_LINE, Buffer, View, row_major, strided
 
-CACHE_LINE = 64
 # Rows this many bytes apart compete for a few cache sets, so one line of padding goes between them.
 _ALIASING_ROWS, _ALIASING_PLANES = 1024, 4096
 
 
-def allocate(shape: Shape, dtype: DType, order: Sequence[int], border: Hashable = None) -> View:
+def allocate(
+    shape: Shape, dtype: DType, order: Sequence[int], border: Hashable = None, is_private: bool = False
+) -> View:
     """Scratch memory for `shape`, with its axes in `order`, outermost first."""
     order = [axis for axis in order if shape[axis] > 1]
     strides, extent = [0] * len(shape), 1
@@ -26,7 +29,8 @@ def allocate(shape: Shape, dtype: DType, order: Sequence[int], border: Hashable 
             extent += CACHE_LINE // dtype.itemsize
         strides[axis] = extent
         extent *= shape[axis]
-    return strided(Buffer(extent, dtype, border=border and (border, shape, tuple(strides), dtype)), shape, strides)
+    zeros = border and (border, shape, tuple(strides), dtype)
+    return strided(Buffer(extent, dtype, border=zeros, is_private=is_private), shape, strides)
 
 
 def allocate_for_lanes(
@@ -81,9 +85,9 @@ class Preferences:
             self._tie_alike(node, graph.inputs[position])
         state = {node for position, node in enumerate(graph.inputs) if position in graph.free}
         for node in graph.nodes:
-            if node.primitive is CONTRACT and _origin(node.inputs[1]) in state:
-                right = node.inputs[1]
-                self.choose(right, next((a for a in node.attrs["form"].right.order[::-1] if right.shape[a] > 1), None))
+            weight, order = _weight_of(node)
+            if _origin(weight) in state:
+                self.choose(weight, next((axis for axis in order[::-1] if weight.shape[axis] > 1), None))
         for position, strides in graph.strides:
             node = graph.inputs[position]
             if (view := strided(None, node.shape, strides)) != row_major(None, node.shape):
@@ -129,6 +133,16 @@ class Preferences:
             return None
         others = [axis for axis in range(node.ndim) if axis != inner]
         return allocate(node.shape, node.dtype, [*others[1:], *others[:1], inner])
+
+
+def _weight_of(node: Node) -> tuple[Node, Sequence[int]]:
+    """The input that a product reads as vectors, and the order that it would like its innermost axes in."""
+    if node.primitive is CONTRACT:
+        right = node.inputs[1]
+        return right.inputs[0].inputs[0] if right.primitive is PAIR else right, node.attrs["form"].right.order
+    if node.primitive is WINOGRAD:
+        return node.inputs[1], [int(node.attrs["flipped"])]
+    return (node.inputs[0], [1]) if node.primitive is RECURRENCE else (node, [])
 
 
 def _origin(node: Node) -> Node:

@@ -18,12 +18,14 @@ from ranvier.core.ops.movement import CONCATENATE, EXPAND, OVERWRITE, PERMUTE, R
 from ranvier.core.ops.recurrence import RECURRENCE
 from ranvier.core.ops.reduction import MAX, SUM
 from ranvier.passes.contractions import lower_contraction
-from ranvier.passes.decompose import CONTRACT
+from ranvier.passes.forms import CONTRACT, WINOGRAD, WINOGRAD_FILTERS
 from ranvier.passes.kernels import Expr, HostCall, Kernel, Task, load, moved, operation, views_of, walk
-from ranvier.passes.layout import allocate
+from ranvier.passes.layout import allocate, allocate_like
+from ranvier.passes.operands import is_argument
 from ranvier.passes.recurrences import lower_recurrence
 from ranvier.passes.totals import lower_total
 from ranvier.passes.views import Affine, Buffer, Unfit, View, common_pieces, loop, row_major, strided
+from ranvier.passes.winograd import lower_winograd, lower_winograd_filters
 from ranvier.passes.workspace import Workspace
 
 _LONGEST_EXPRESSION = 64
@@ -36,7 +38,7 @@ class Lowered(NamedTuple):
     status: Buffer | None  # Holds the graph's condition.
 
 
-def lower(graph: Graph, lanes: int) -> Lowered:
+def lower(graph: Graph, lanes: int, bfloat16: bool) -> Lowered:
     work = Workspace(graph, lanes)
     given = dict(graph.strides)
     arguments = []
@@ -49,9 +51,11 @@ def lower(graph: Graph, lanes: int) -> Lowered:
     for node, view in zip(graph.inputs, arguments):
         work.values[node] = load(view)
         work.kept.add(view.buffer)
+    for position, _ in graph.updates:
+        work.preferences.choose(graph.inputs[position], arguments[position].inner)
     for node in graph.nodes:
         if node.primitive is RECURRENCE:
-            lower_recurrence(work, node)
+            lower_recurrence(work, node, bfloat16)
             continue
         work.values[node] = _RULES.get(node.primitive, _elementwise if node.primitive.elementwise else _on_host)(
             work, node
@@ -82,13 +86,8 @@ def _update_state(work: Workspace, graph: Graph, arguments: list[View], after: f
     copies = []
     for position, node in graph.updates:
         value = work.values[node]
-        if (
-            value.op != "load"
-            or value.view is None
-            or value.view.buffer is None
-            or value.view.buffer.argument is not None
-        ):
-            scratch = allocate(node.shape, node.dtype, work.order(node))
+        if value.op != "load" or is_argument(value):
+            scratch = allocate_like(arguments[position], node.dtype)
             work.write(scratch, node)
             work.settle(node, scratch)
         copies.append((arguments[position], node))
@@ -236,4 +235,6 @@ _RULES: dict[Primitive, Callable[[Workspace, Node], Expr]] = {
     SUM: lower_total,
     MAX: lower_total,
     CONTRACT: lower_contraction,
+    WINOGRAD: lower_winograd,
+    WINOGRAD_FILTERS: lower_winograd_filters,
 }

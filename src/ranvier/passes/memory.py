@@ -6,11 +6,10 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from ranvier.passes.kernels import Task
-from ranvier.passes.layout import CACHE_LINE
 from ranvier.passes.views import Buffer
 
 
-def plan_memory(tasks: list[Task], lasting: set[Buffer]) -> tuple[dict[Buffer, int], int]:
+def plan_memory(tasks: list[Task], lasting: set[Buffer], threads: int) -> tuple[dict[Buffer, int], int]:
     """The offset in bytes of each scratch buffer, and the size of an arena that must start out as zeros."""
     lives: dict[Buffer, range] = {}
     for time, task in enumerate(tasks):
@@ -21,19 +20,16 @@ def plan_memory(tasks: list[Task], lasting: set[Buffer]) -> tuple[dict[Buffer, i
     pools: dict[Hashable, list[Buffer]] = defaultdict(list)
     for buffer in lives:
         pools[buffer.border].append(buffer)
+    sizes = {buffer: buffer.bytes * (threads if buffer.is_private else 1) for buffer in lives}
     offsets, end = {}, 0
     for pool in pools.values():
-        placed = _first_fit(pool, lives)
+        placed = _first_fit(pool, lives, sizes)
         offsets |= {buffer: end + offset for buffer, offset in placed.items()}
-        end += max(offset + _bytes(buffer) for buffer, offset in placed.items())
+        end += max(offset + sizes[buffer] for buffer, offset in placed.items())
     return offsets, end
 
 
-def _bytes(buffer: Buffer) -> int:
-    return -(-buffer.size * buffer.dtype.itemsize // CACHE_LINE) * CACHE_LINE
-
-
-def _first_fit(buffers: list[Buffer], lives: dict[Buffer, range]) -> dict[Buffer, int]:
+def _first_fit(buffers: list[Buffer], lives: dict[Buffer, range], sizes: dict[Buffer, int]) -> dict[Buffer, int]:
     """Give each buffer, in order of birth, the lowest offset that is free."""
     offsets: dict[Buffer, int] = {}
     alive: list[Buffer] = []
@@ -41,9 +37,9 @@ def _first_fit(buffers: list[Buffer], lives: dict[Buffer, range]) -> dict[Buffer
         alive = sorted((other for other in alive if lives[other].stop > lives[buffer].start), key=offsets.__getitem__)
         offset = 0
         for other in alive:
-            if offset + _bytes(buffer) <= offsets[other]:
+            if offset + sizes[buffer] <= offsets[other]:
                 break
-            offset = offsets[other] + _bytes(other)
+            offset = offsets[other] + sizes[other]
         offsets[buffer] = offset
         alive.append(buffer)
     return offsets

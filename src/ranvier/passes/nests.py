@@ -6,6 +6,7 @@ A routine is plain data and names no buffer, so equal kernels are equal routines
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 from ranvier.passes.kernels import TOTALS, Expr, Kernel, Sweep
@@ -19,7 +20,7 @@ class Access(NamedTuple):
     dtype: str
     offset: int
     strides: tuple[int, ...]
-    sweep: tuple[int, ...]  # The strides of the enclosing sweep's block and step, if there is one.
+    sweep: tuple[int, ...]  # The strides of the enclosing sweep's loops.
 
 
 class Instruction(NamedTuple):
@@ -45,6 +46,12 @@ class Nest(NamedTuple):
     def totals(self) -> list[int]:
         return [number for number, instruction in enumerate(self.code) if instruction.op in TOTALS]
 
+    def footprint(self, access: int, without: Container[int] = ()) -> int:
+        """About how many elements an access touches, when the loops in `without` stand still."""
+        strides = self.accesses[access].strides
+        moving = [(size, abs(strides[n])) for n, size in enumerate(self.sizes) if strides[n] and n not in without]
+        return min(math.prod(size for size, _ in moving), 1 + sum((size - 1) * stride for size, stride in moving))
+
     @property
     def is_product(self) -> bool:
         return any(instruction.op == "product" for instruction in self.code)
@@ -52,16 +59,18 @@ class Nest(NamedTuple):
 
 class Routine(NamedTuple):
     nests: tuple[Nest, ...]
-    sweep: tuple[int, ...]  # The number of blocks and of steps, if there is a sweep.
-    slots: int
+    sweep: tuple[int, ...]  # The sizes of a sweep's own loops, if this is one,
+    independent: int  # and how many of them threads may divide.
+    shares: tuple[int, ...]  # For each slot, the bytes between one thread's copy and the next.
 
 
 def flatten(task: Kernel | Sweep) -> tuple[Routine, list[Buffer]]:
     """The routine, and the buffer for each of its slots."""
     slots: dict[Buffer, int] = {}
-    kernels, fixed = (task.kernels, 2) if isinstance(task, Sweep) else ([task], 0)
-    nests = tuple(_nest(kernel, fixed, slots) for kernel in kernels)
-    return Routine(nests, kernels[0].shape[:fixed], len(slots)), list(slots)
+    sweep = task if isinstance(task, Sweep) else Sweep([task], 0, 0)
+    nests = tuple(_nest(kernel, sweep.fixed, slots) for kernel in sweep.kernels)
+    shares = tuple(buffer.bytes * buffer.is_private for buffer in slots)
+    return Routine(nests, sweep.kernels[0].shape[: sweep.fixed], sweep.independent, shares), list(slots)
 
 
 def _nest(kernel: Kernel, fixed: int, slots: dict[Buffer, int]) -> Nest:

@@ -22,9 +22,9 @@ class Plan(NamedTuple):
     arena_bytes: int
 
 
-def plan(graph: Graph, lanes: int) -> Plan:
+def plan(graph: Graph, lanes: int, threads: int = 1, bfloat16: bool = False) -> Plan:
     """The work and the memory that compute `graph` on a processor with `lanes` floats in a vector."""
-    tasks, arguments, status = lower(simplify(decompose(simplify(graph))), lanes)
+    tasks, arguments, status = lower(simplify(decompose(simplify(graph), lanes, bfloat16)), lanes, bfloat16)
     lasting = {status} if status else set()
     tasks = fuse(tasks, lasting)
-    return Plan(tasks, arguments, status, *plan_memory(tasks, lasting))
+    return Plan(tasks, arguments, status, *plan_memory(tasks, lasting, threads))

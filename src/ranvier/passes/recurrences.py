@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 
-from ranvier.core.graph import Node
+from ranvier.core.dtypes import uint32
+from ranvier.core.graph import Node, Shape
+from ranvier.core.ops.movement import along
 from ranvier.core.ops.recurrence import Cell, grouped, result_shapes
-from ranvier.passes.kernels import Expr, Kernel, Sweep, load, operation, store, views_of
+from ranvier.passes.kernels import Expr, Kernel, Sweep, load, operation, product, store, views_of
 from ranvier.passes.layout import allocate
 from ranvier.passes.views import Affine, View, loop
 from ranvier.passes.workspace import Workspace
@@ -28,7 +30,7 @@ def _row_major(work: Workspace, node: Node) -> View:
     return view
 
 
-def lower_recurrence(work: Workspace, node: Node) -> None:
+def lower_recurrence(work: Workspace, node: Node, bfloat16: bool) -> None:
     cell: Cell = node.attrs["cell"]
     [weight], inputs, initial = grouped(node.inputs, [1, len(cell.inputs), len(cell.states)])
     products, *states = [_history(shape, node) for shape in result_shapes(node.inputs, cell)]
@@ -67,8 +69,8 @@ def lower_recurrence(work: Workspace, node: Node) -> None:
         first = states[position].slice([range(1), *map(range, start.shape)]).reshape(start.shape)
         work.write(first, start)
         stores += [store(view, value) for view, value in zip(members(states[position], delay=1), new)]
-    multiply = _product(states[0], _row_major(work, weight), products, outer)
-    work.tasks.append(Sweep([multiply, Kernel((*outer, width), stores)]))
+    multiply = _product(work, states[0], weight, products, outer, bfloat16)
+    work.tasks.append(Sweep([*multiply, Kernel((*outer, width), stores)], fixed=2, independent=1))
     work.results[node] = [products, *states]
 
 
@@ -81,12 +83,25 @@ def _history(shape: tuple[int, ...], node: Node) -> View:
     return allocate((*shape[:2], math.prod(shape[2:])), node.dtype, range(3)).reshape(shape)
 
 
-def _product(fed_back: View, weight: View, products: View, outer: tuple[int, int, int]) -> Kernel:
+def _product(
+    work: Workspace, history: View, weight: Node, products: View, outer: Shape, bfloat16: bool
+) -> list[Kernel]:
     depth, columns = weight.shape
-    sizes, row = (*outer, columns, depth), _row(outer[2])
-    left = fed_back.reshape((*fed_back.shape[:2], depth)).remap(sizes, [loop(1), row, loop(4)])
-    right = weight.remap(sizes, [loop(4), loop(3)])
-    target = products.reshape((*products.shape[:2], columns)).remap(sizes[:-1], [loop(1), row, loop(3)])
-    dtype = load(left).dtype
-    value = Expr("product", dtype, Expr("mul", dtype, load(left), load(right)))
-    return Kernel(sizes[:-1], [store(target, value)], (depth,), lane=3)
+    places = [loop(1), _row(outer[2]), loop(3)]
+    left = history.reshape((*history.shape[:2], depth)).remap((*outer, depth), places)
+    right, packing = _row_major(work, weight), []
+    if bfloat16 and depth % 2 == 0:
+        depth //= 2
+        packed = allocate((outer[2], depth), uint32, (0, 1), is_private=True).expand((*outer, depth))
+        packing, left = [_packed(left, 3, packed)], packed
+        work.tasks.append(_packed(right, 0, right := allocate((depth, columns), uint32, (0, 1))))
+    sizes = (*outer, columns, depth)
+    factors = left.remap(sizes, [loop(0), loop(1), loop(2), loop(4)]), right.remap(sizes, [loop(4), loop(3)])
+    target = products.reshape((*products.shape[:2], columns)).remap(sizes[:-1], places)
+    return [*packing, Kernel(sizes[:-1], [store(target, product(*factors))], (depth,), lane=3)]
+
+
+def _packed(source: View, axis: int, target: View) -> Kernel:
+    half = target.shape[axis]
+    parts = (load(source.slice(along(source.shape, axis, range(start, start + half)))) for start in (0, half))
+    return Kernel(target.shape, [store(target, Expr("pair", uint32, *parts))])

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from ranvier.core.dtypes import DType
 from ranvier.core.graph import Shape
 
+CACHE_LINE = 64
+
 
 class Unfit(Exception):
     """No strides describe this rearrangement, so the tensor has to be copied first."""
@@ -25,7 +27,13 @@ class Buffer:
     argument: int | None = None
     # Scratch with a border of zeros that is never written. Only buffers with an equal border may reuse its memory.
     border: Hashable = None
+    is_private: bool = False  # Each thread has a copy of its own.
     serial: int = field(default_factory=itertools.count().__next__)
+
+    @property
+    def bytes(self) -> int:
+        """Its size in whole cache lines."""
+        return -(-self.size * self.dtype.itemsize // CACHE_LINE) * CACHE_LINE
 
 
 class Run(NamedTuple):
@@ -43,6 +51,12 @@ class Affine(NamedTuple):
         """The lowest and the highest position."""
         reach = [coefficient * (sizes[loop] - 1) for loop, coefficient in self.terms]
         return self.offset + sum(min(0, r) for r in reach), self.offset + sum(max(0, r) for r in reach)
+
+    def share_outside(self, sizes: Shape, size: int) -> float:
+        """The share of loop indices at which the position is not in `range(size)`."""
+        steps = [range(0, step * sizes[loop], step) for loop, step in self.terms]
+        places = [self.offset + sum(parts) for parts in itertools.product(*steps)]
+        return sum(not 0 <= place < size for place in places) / len(places)
 
 
 def loop(index: int, step: int = 1, offset: int = 0) -> Affine:

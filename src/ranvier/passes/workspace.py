@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from ranvier.core.graph import Graph, Node, Shape
-from ranvier.passes.kernels import Expr, Kernel, Task, load, moved, store, views_of
+from ranvier.passes.kernels import Expr, Kernel, Task, load, moved, store, views_of, walk
 from ranvier.passes.layout import Preferences, allocate, allocate_like, axis_order
 from ranvier.passes.views import Buffer, Unfit, View, common_pieces
 
@@ -95,5 +95,9 @@ class Workspace:
 
 
 def leader(value: Expr, preferred: int | None = None) -> View | None:
-    views = [view for view in views_of(value) if view.buffer is not None]
-    return max(views, key=lambda view: (view.footprint, view.inner == preferred), default=None)
+    ranked = [
+        (math.prod(view.shape) if expr.op == "gather" else view.footprint, view.inner == preferred, -place, view)
+        for place, expr in enumerate(walk([value]))
+        if (view := expr.view) is not None and view.buffer is not None and (expr.op == "load" or view.footprint > 1)
+    ]
+    return max(ranked)[-1] if ranked else None

@@ -21,7 +21,7 @@ class Arguments:
     """Arrays and floats are read on every call. Whole numbers are too once `varying` lists their position.
 
     Anything else is part of the signature: by value if it is immutable, and otherwise by identity. So is a tensor
-    that is state and not just data: one that holds a gradient, or that `pinned` lists because it has another name.
+    that is state and not just data: one with a gradient or a hook, or that `pinned` lists because it has another name.
     """
 
     __slots__ = ("arrays", "leaves", "numbers", "roles", "signature", "structure")
@@ -41,7 +41,7 @@ class Arguments:
             if isinstance(leaf, np.ndarray):
                 self.arrays.append(leaf)
                 self.roles.append(("array", leaf.shape, leaf.dtype, False))
-            elif isinstance(leaf, Tensor) and leaf._grad is None and position not in pinned:
+            elif isinstance(leaf, Tensor) and leaf._grad is None and not leaf._hooks and position not in pinned:
                 leaf = cell.current(leaf)
                 self.arrays.append(leaf)
                 self.roles.append(("array", leaf._value.shape, leaf._value.dtype, leaf._requires_grad))

@@ -43,8 +43,9 @@ class Compiled(Wrapper):
 
     __wrapped__: Callable[..., Any]
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], precision: str = "float32") -> None:
         functools.update_wrapper(self, function, updated=())
+        self.precision = precision
         self.recordings = 0  # How often the function has been traced.
         self._replays: dict[Hashable, list[Replay]] = {}
         self._signatures = 0
@@ -100,7 +101,7 @@ class Compiled(Wrapper):
         is_unusual = (
             self._signatures > EAGERLY_COMPILED or len(self._replays.get(arguments.signature, ())) >= MOST_RECORDINGS
         )
-        replay = Replay(recording, arguments, INTERPRETED_CALLS if is_unusual else 0)
+        replay = Replay(recording, arguments, self.precision, INTERPRETED_CALLS if is_unusual else 0)
         others = self._replays.pop(arguments.signature, [])
         self._replays[arguments.signature] = [replay, *others[: MOST_RECORDINGS - 1]]
         if len(self._replays) > MOST_SIGNATURES:
@@ -125,7 +126,7 @@ class Compiled(Wrapper):
     def __reduce__(self) -> Any:
         """Compiled code stays out of pickles and copies. A decorated function pickles by name, as any function does."""
         is_decorated = getattr(sys.modules.get(self.__module__), getattr(self, "__qualname__", ""), None) is self
-        return self.__qualname__ if is_decorated else (Compiled, (self.__wrapped__,))  # type: ignore[attr-defined]
+        return self.__qualname__ if is_decorated else (Compiled, (self.__wrapped__, self.precision))  # type: ignore[attr-defined]
 
 
 def _pinned(arguments: Arguments) -> set[int]:
@@ -149,9 +150,9 @@ class CompiledModule(Wrapper):
     __slots__ = ("__weakref__", "__wrapped__", "_compiled")
     _compiled: Compiled
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Any, precision: str) -> None:
         object.__setattr__(self, "__wrapped__", module)
-        object.__setattr__(self, "_compiled", Compiled(module))
+        object.__setattr__(self, "_compiled", Compiled(module, precision))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._compiled(*args, **kwargs)
@@ -179,7 +180,7 @@ class CompiledModule(Wrapper):
         return f"compiled {self.__wrapped__!r}"
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return CompiledModule, (self.__wrapped__,)
+        return CompiledModule, (self.__wrapped__, self._compiled.precision)
 
 
 @overload
@@ -191,13 +192,17 @@ def compile(function: Any = None, *, device: str = "cpu", precision: str = "floa
 
     Arguments may be tensors, NumPy arrays, numbers, other objects, or tuples, lists and dicts of them. Parameters,
     gradients, optimizer state and settings are found without being listed, and changes to them take effect.
+    With `precision="bfloat16"`, a processor that has the instruction rounds the factors of large products to 8
+    significant bits. Weights and sums stay float32.
     """
-    if str(device) != "cpu" or precision != "float32":
-        raise ValueError(f"Only device='cpu' with precision='float32' is supported, not {device!r} with {precision!r}.")
+    if str(device) != "cpu":
+        raise ValueError(f"rv.compile runs on the CPU only, but got device={device!r}.")
+    if precision not in ("float32", "bfloat16"):
+        raise ValueError(f"precision must be 'float32' or 'bfloat16', but got {precision!r}.")
     if function is None:
-        return compile
+        return functools.partial(compile, precision=precision)
     if not callable(function):
         raise TypeError(f"rv.compile needs a function or a module, but got {type(function).__name__}.")
     if issubclass(type(function), Wrapper):
-        return function
-    return CompiledModule(function) if hasattr(function, "named_parameters") else Compiled(function)
+        function = function.__wrapped__
+    return (CompiledModule if hasattr(function, "named_parameters") else Compiled)(function, precision)

@@ -46,7 +46,7 @@ class Effects:
         self._replaced: list[Tensor] = []
         read_grads: list[tuple[Tensor, Capture]] = []
         new_grads: list[tuple[Tensor, Node]] = []
-        for real, stand_in, _ in list(trace.captures.values()):
+        for real, stand_in in trace.reached():
             if stand_in._origin is None and stand_in._requires_grad != real._requires_grad:
                 self._flags.append((Place(real, "_requires_grad", ""), stand_in._requires_grad))
             self._replaced += [real] if stand_in._replaced else []

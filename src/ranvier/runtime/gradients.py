@@ -31,7 +31,9 @@ class Backward:
     program must add to its outputs.
     """
 
-    def __init__(self, trace: Trace, results: list[Tensor], sources: list[Tensor], lasting: Container[Node]) -> None:
+    def __init__(
+        self, trace: Trace, results: list[Tensor], sources: list[Tensor], lasting: Container[Node], precision: str
+    ) -> None:
         seeds = [Node(INPUT, shape=result.shape, dtype=result.dtype) for result in results]
         with tracing(trace):
             found = autograd.grad(results, sources, [cell.wrap(seed) for seed in seeds], allow_unused=True)
@@ -45,7 +47,7 @@ class Backward:
         ]
         self.borrowed = [node for node in needed if node in lasting or node in trace.constants]
         self.kept = [node for node in needed if node not in lasting and node not in trace.constants]
-        self._run = Detached(Graph((*seeds, *self.borrowed, *self.kept), tuple(outputs)))
+        self._run = Detached(Graph((*seeds, *self.borrowed, *self.kept), tuple(outputs), precision=precision))
 
     def attach(self, results: Sequence[Tensor], sources: Sequence[Tensor], saved: list[Array]) -> None:
         """Put one call on the tape. `saved` holds the values of `borrowed`, then of `kept`."""

@@ -78,7 +78,8 @@ def record(function: Callable[..., Any], arguments: Arguments, varying: Mapping[
         snapshot.restore(everything=False)
     results: list[Any] = []
     structure = trees.flatten(result, results, _holds_placeholders)
-    guard = _guard(Reach(roots), trace, settings)
+    hooks = [("a hook", real._hooks) for real, _ in trace.reached()]
+    guard = _guard(Reach([*roots, *hooks]), trace, settings)
     return Recording(trace, placeholders, structure, results, guard, flags, settings, assumptions)
 
 
@@ -136,7 +137,8 @@ def _holds_placeholders(value: Any, depth: int = 4) -> bool:
 def _guard(reach: Reach, trace: Trace, settings: list[Place]) -> Guard:
     live = {place.identity for place in settings}
     places = [place for place in reach.places if place.identity not in live]
-    places += [Place(capture.real, "_requires_grad", "") for capture in trace.captures.values()]
+    places += [Place(real, "_requires_grad", "") for real, _ in trace.reached()]
+    places += [Place(real, "_hooks", "") for real, _ in trace.reached() if real._requires_grad]
     for view, _ in trace.views.values():
-        places += [Place(view, "_requires_grad", ""), Place(view, "_base", ""), Place(view._base, "tensor", "")]
+        places += [Place(view, "_base", ""), Place(view._base, "tensor", "")]
     return Guard(places, [holder for _, holder in reach.containers], [holder for _, holder in reach.opaque])

@@ -18,7 +18,6 @@ from ranvier.core.number import Number, follow
 from ranvier.core.ops.elementwise import AND
 from ranvier.core.ops.movement import RESHAPE
 from ranvier.core.tensor import Tensor
-from ranvier.core.trace import Capture
 from ranvier.runtime import trees
 from ranvier.runtime.arguments import Arguments
 from ranvier.runtime.detached import empty_outputs
@@ -34,8 +33,8 @@ class Replay:
     Its outputs are the function's results, what it wrote to its arguments, and what a backward pass outside needs.
     """
 
-    def __init__(self, recording: Recording, arguments: Arguments, interpreted_calls: int) -> None:
-        trace = recording.trace
+    def __init__(self, recording: Recording, arguments: Arguments, precision: str, interpreted_calls: int) -> None:
+        trace, self._precision = recording.trace, precision
         self.guard, self._objects = recording.guard, arguments.objects()  # Kept, so that their ids stay theirs.
         self._settings, self._assumptions = recording.settings, list(recording.assumptions.items())
         self._structure = recording.structure
@@ -54,6 +53,7 @@ class Replay:
         self._constants = list(trace.constants.values())
         self._checks = trace.checks
         self.graph = self._graph(recording)
+        self._borrowed = list(map(self.graph.inputs.index, self._backward.borrowed if self._backward else ()))
         self.interpreted_calls = interpreted_calls
         self._use(
             Interpreter(self.graph) if interpreted_calls and not existing_program(self.graph) else build(self.graph)
@@ -62,15 +62,16 @@ class Replay:
     def _prepare_backward(self, recording: Recording, tensors: list[Tensor]) -> None:
         self._backward, self._differentiable = None, [n for n, t in enumerate(tensors) if is_differentiable(t)]
         if self._differentiable:
-            captures = [capture for capture in recording.trace.captures.values() if _is_source(capture)]
-            self._sources = [capture.real for capture in captures]
-            self._source_arguments = [n for n, capture in enumerate(recording.arguments) if _is_source(capture)]
-            captures += [recording.arguments[n] for n in self._source_arguments]
-            results, leaves = [tensors[n] for n in self._differentiable], [capture.stand_in for capture in captures]
+            outside = [(real, stand_in) for real, stand_in in recording.trace.reached() if _is_source(stand_in)]
+            passed = {n: c.stand_in for n, c in enumerate(recording.arguments) if _is_source(c.stand_in)}
+            self._sources, self._source_arguments = [real for real, _ in outside], list(passed)
+            leaves = [*(stand_in for _, stand_in in outside), *passed.values()]
+            for leaf in leaves:
+                leaf._hooks = ()  # They run when the gradient reaches the real tensor.
+            results = [tensors[n] for n in self._differentiable]
             if leaves:
-                self._backward = Backward(
-                    recording.trace, results, leaves, set(self.effects.nodes[: self.effects.first_written])
-                )
+                lasting = set(self.effects.nodes[: self.effects.first_written])
+                self._backward = Backward(recording.trace, results, leaves, lasting, self._precision)
                 self._outputs += self._backward.kept
 
     def _graph(self, recording: Recording) -> Graph:
@@ -87,6 +88,7 @@ class Replay:
                 [*range(len(effects.nodes)), *range(last - len(self._backward.kept if self._backward else ()), last)]
             ),
             tuple((n, t._layout.strides) for n, t in enumerate(effects.tensors()) if isinstance(t._layout, Layout)),
+            self._precision,
         )
         if any(node.primitive is INPUT for node in ancestors(graph.roots, stop=inputs)):
             raise TraceError(
@@ -115,7 +117,7 @@ class Replay:
     def last_scalars(self) -> list[Array]:
         return self._live[1] if self._live else []
 
-    def bind(self, arguments: Arguments, scalars: list[Array]) -> tuple[tuple[Array, ...], list[tuple[Array, Array]]]:
+    def bind(self, arguments: Arguments, scalars: list[Array]) -> tuple[tuple[Array, ...], list[tuple[Tensor, Array]]]:
         """The program's arrays, and what to copy back after it has run. Raises `Stale` before anything is lost."""
         arrays, copies = self._state.arrays(self.effects.tensors())
         for argument in arguments.arrays:
@@ -135,7 +137,7 @@ class Replay:
         if not self.program.run(arrays):
             raise self._failure(arrays)
         for target, source in copies:
-            np.copyto(target, source)
+            cell.store(target, source)
         outputs = arrays[len(self.graph.inputs) :]
         tensors = list(map(cell.wrap, outputs[: self._count]))
         if self._backward is not None:
@@ -153,11 +155,14 @@ class Replay:
     def _attach(
         self, backward: Backward, tensors: list[Tensor], arguments: Arguments, arrays: tuple[Array, ...]
     ) -> None:
-        positions = {node: position for position, node in enumerate(self.graph.inputs)}
-        saved = [*(arrays[positions[node]] for node in backward.borrowed), *arrays[len(arrays) - len(backward.kept) :]]
-        sources = [*self._sources, *(arguments.arrays[n] for n in self._source_arguments)]
-        for tensor in self.effects.tensors()[: self.effects.first_written]:
+        state, saved = self.effects.tensors(), []
+        for position in self._borrowed:
+            is_users = position < len(state) and cell.root(state[position])._foreign
+            saved.append(arrays[position].copy() if is_users else arrays[position])
+        for tensor in state[: self.effects.first_written]:
             tensor._shared = True
+        saved += arrays[len(arrays) - len(backward.kept) :]
+        sources = [*self._sources, *(arguments.arrays[n] for n in self._source_arguments)]
         backward.attach([tensors[n] for n in self._differentiable], sources, saved)
 
     def _failure(self, arrays: tuple[Array, ...]) -> Exception:
@@ -170,5 +175,5 @@ class Replay:
         return check.error(*details)
 
 
-def _is_source(capture: Capture) -> bool:
-    return capture.stand_in._requires_grad and capture.stand_in._origin is None
+def _is_source(stand_in: Tensor) -> bool:
+    return stand_in._requires_grad and stand_in._origin is None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from operator import attrgetter
 
 from ranvier.backends.memory import Layout
+from ranvier.core import cell
 from ranvier.core.graph import Array, Node
 from ranvier.core.tensor import Tensor
 
@@ -22,8 +23,8 @@ class StateBinding:
         self._nodes, self._first_written = nodes, first_written
         self._layouts = [layouts.get(position, NotImplemented) for position in range(len(nodes))]
 
-    def arrays(self, tensors: list[Tensor]) -> tuple[list[Array], list[tuple[Array, Array]]]:
-        """The array for each tensor, and the (target, source) pairs to copy once the program has run."""
+    def arrays(self, tensors: list[Tensor]) -> tuple[list[Array], list[tuple[Tensor, Array]]]:
+        """The array for each tensor, and the arrays to copy into their tensors once the program has run."""
         written = tensors[self._first_written :]
         for tensor in written:
             tensor._version += 1
@@ -33,14 +34,16 @@ class StateBinding:
             raise Stale
         arrays = [self._arranged(tensor, position) for position, tensor in enumerate(tensors)]
         pairs = zip(written, arrays[self._first_written :])
-        return arrays, [(tensor._value, array) for tensor, array in pairs if array is not tensor._value]
+        return arrays, [(tensor, array) for tensor, array in pairs if array is not tensor._value]
 
     def _arranged(self, tensor: Tensor, position: int) -> Array:
         layout, array, is_written = self._layouts[position], tensor._value, position >= self._first_written
         if layout is NotImplemented:  # Any layout will do.
-            if is_written and not tensor._foreign and (tensor._shared or not array.flags.writeable):
-                tensor._value, tensor._shared, tensor._layout = array.copy(), False, None
-            return tensor._value
+            if not is_written or not (tensor._shared or tensor._foreign or not array.flags.writeable):
+                return array
+            if not tensor._foreign:
+                cell.store(tensor, array.copy())
+            return array.copy() if tensor._foreign else tensor._value
         if tensor._foreign:  # The user's array has to stay the tensor's memory.
             return layout.copy(array) if is_written or not layout.holds(array) else array
         if (is_written and (tensor._shared or tensor._layout is not layout)) or not layout.holds(array):

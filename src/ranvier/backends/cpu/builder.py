@@ -12,7 +12,9 @@ import numpy as np
 
 from ranvier.core.dtypes import DType, bool_, int32, int64
 
+# NumPy has neither, so two types that no tensor has stand for them.
 POINTER: DType = np.dtype(object)
+BFLOAT16: DType = np.dtype("V2")
 
 
 class Type(NamedTuple):
@@ -22,7 +24,7 @@ class Type(NamedTuple):
     @property
     def element(self) -> str:
         kind, bits = self.dtype.kind, 8 * self.dtype.itemsize
-        return {"b": "i1", "O": "ptr", "f": "float" if bits == 32 else "double"}.get(kind, f"i{bits}")
+        return {"b": "i1", "O": "ptr", "V": "bfloat", "f": "float" if bits == 32 else "double"}.get(kind, f"i{bits}")
 
     @property
     def suffix(self) -> str:

@@ -8,128 +8,73 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+
+import numpy as np
 
 from ranvier.backends.cpu import body
 from ranvier.backends.cpu.builder import Type, Value, Variable
-from ranvier.backends.cpu.cursor import Cursor, Lanes, Span, count_tiles, vector_width
-from ranvier.backends.cpu.functions import fma
+from ranvier.backends.cpu.cursor import Cursor, Lanes, Span, count_tiles
+from ranvier.backends.cpu.functions import fma, paired_fma
 from ranvier.backends.cpu.machine import Machine
+from ranvier.backends.cpu.tiling import Counts, Tiling
 from ranvier.core.dtypes import float32
-from ranvier.passes.contractions import share_outside
 from ranvier.passes.nests import Nest
-from ranvier.passes.views import Affine
+from ranvier.passes.views import CACHE_LINE
 
-_CACHED_ELEMENTS = 128 * 1024  # What the second level of cache holds with room to spare.
-_FMA_LATENCY = 4
-
-Counts = Mapping[int, int]  # How many registers a tile spans along each of its axes.
+_STREAMED_ELEMENTS = 256 * 1024
+_SHORT_SUM, _SHORT_EPILOGUE = (
+    100,
+    8,
+)  # Steps and instructions, below which the epilogue is written out for each register.
 
 
 class Contraction:
     def __init__(self, nest: Nest, machine: Machine) -> None:
-        self.nest, self.machine, self.lane = nest, machine, nest.lane
-        self.width = 0 if nest.lane is None else vector_width(nest.sizes[nest.lane], machine.lanes)
-        [self.total] = nest.totals
-        loads = nest.code[nest.code[self.total].args[0]].args
-        self.factors = [nest.code[number].access or 0 for number in loads]
-        self.strides = [nest.accesses[access].strides for access in self.factors]
-        self.savings = {access: self._saving(access, size) for access, size in nest.limits}
-        self.counts = min(self._possible_tiles(), key=self._cycles)
-        self.cycles = self._cycles(self.counts)
-        self.extents = {axis: self.counts.get(axis, 1) * self._unit(axis) for axis in self._loop_order()}
-        self.tiles = count_tiles(nest, self.extents)
+        self.nest, self.tiling = nest, Tiling(nest, machine)
+        self.tiles, self.cycles = count_tiles(nest, self.tiling.extents), self.tiling.cycles
+        self.width, self.lane = self.tiling.width, nest.lane
+        self.outer_lane = self.lane if self.lane in self.tiling.extents else None
+        self.epilogue = range(nest.inside, len(nest.code))
 
-    def _unit(self, axis: int) -> int:
-        return self.width if axis == self.lane else 1
-
-    def _length(self, axis: int) -> int:
-        return -(-self.nest.sizes[axis] // self._unit(axis))
-
-    def _loads(self, counts: Counts) -> list[int]:
-        """How many values of each factor one step of the sum reads."""
-        return [math.prod(count for axis, count in counts.items() if strides[axis]) for strides in self.strides]
-
-    def _possible_tiles(self) -> Iterator[Counts]:
-        registers = self.machine.registers
-        options = {
-            axis: sorted({math.ceil(length / math.ceil(length / most)) for most in range(1, registers - 1)})
-            for axis in range(self.nest.outer)
-            for length in [self._length(axis)]
-        }
-        for axes in itertools.combinations(options, min(2, len(options))):
-            for sizes in itertools.product(*(options[axis] for axis in axes)):
-                counts, sums = dict(zip(axes, sizes)), math.prod(sizes)
-                if sums < registers and sums + min(*self._loads(counts), sums - 1) + 2 <= registers + (sums > 8):
-                    yield counts
-
-    def _saving(self, access: int, size: int) -> float:
-        _, _, offset, strides, _ = self.nest.accesses[access]
-        terms = tuple((axis, stride) for axis, stride in enumerate(strides) if stride)
-        return share_outside(Affine(offset, terms), self.nest.sizes, size)
-
-    def _limited_axis(self, access: int, counts: Counts) -> int | None:
-        """The loop of the sum that a limit can shorten, if the limit is the same for a whole tile."""
-        moving = [axis for axis, stride in enumerate(self.nest.accesses[access].strides) if stride]
-        if self.lane in moving or any(counts.get(axis, 1) > 1 for axis in moving) or not moving:
-            return None
-        return moving[-1] if moving[-1] >= self.nest.outer else None
-
-    def _cycles(self, counts: Counts) -> float:
-        nest = self.nest
-        steps = math.prod(map(self._length, range(nest.outer, len(nest.sizes))))
-        steps *= math.prod(
-            1 - s for access, s in self.savings.items() if self._limited_axis(access, counts) is not None
-        )
-        is_vector = [self.lane is not None and strides[self.lane] != 0 for strides in self.strides]
-        # Values that share a cache line are cheaper to fetch than those that each bring in their own.
-        is_far = [any(abs(strides[axis]) > 256 for axis in counts if counts[axis] > 1) for strides in self.strides]
-        traffic = [(0.15 if vector else 0.04) + 0.02 * far for vector, far in zip(is_vector, is_far)]
-        pieces = [
-            [divmod(self._length(axis), count)[0:1] + (count,), (1, self._length(axis) % count)]
-            for axis, count in counts.items()
-        ]
-        cycles = 0.0
-        for piece in itertools.product(*pieces):
-            sizes = {axis: size for axis, (_, size) in zip(counts, piece)}
-            if sums := math.prod(sizes.values()):
-                loads = self._loads(sizes)
-                step = max(sums / 2, sum(loads) / 2, _FMA_LATENCY) + sum(map(math.prod, zip(loads, traffic))) + 0.3
-                cycles += math.prod(repeats for repeats, _ in piece) * (steps * step + 2 * sums + 30)
-        return cycles * math.prod(self._length(axis) for axis in range(nest.outer) if axis not in counts)
-
-    def _loop_order(self) -> list[int]:
-        """Outermost first: axes that move both factors, then those that move the one that is costlier to read again."""
-        nest = self.nest
-        both = [axis for axis in range(nest.outer) if all(strides[axis] for strides in self.strides)]
-        spans = [
-            math.prod(size for axis, size in enumerate(nest.sizes) if strides[axis] and axis not in both)
-            for strides in self.strides
-        ]
-        spans = [min(span, _extent(nest, strides, both)) for span, strides in zip(spans, self.strides)]
-        vector = int(self.lane is not None and self.strides[1][self.lane] != 0)
-        first = (
-            vector
-            if spans[vector] > min(_CACHED_ELEMENTS, spans[1 - vector]) * 1 and spans[vector] > 16384
-            else 1 - vector
-        )
-        return sorted(range(nest.outer), key=lambda axis: (axis not in both, not self.strides[first][axis]))
-
-    def write(self, cursor: Cursor, span: Span) -> None:
-        for corner, extents in cursor.tiles(self.extents, span):
-            counts = {axis: -(-extents[axis] // self._unit(axis)) for axis in self.counts}
+    def write(self, cursor: Cursor, span: Span, meanwhile: Callable[[int | Value], None] | None = None) -> None:
+        """`meanwhile` writes more code for the start of each tile, given its number."""
+        for corner, extents in cursor.tiles(self.tiling.extents, span, meanwhile):
+            counts = {axis: -(-extents[axis] // self.tiling.unit(axis)) for axis in self.tiling.counts}
             cells = [dict(zip(counts, place)) for place in itertools.product(*map(range, counts.values()))]
+            self._prefetch(corner, extents, counts)
             sums = [Variable(cursor.code.constant(0, float32, self.width)) for _ in cells]
             for here, lanes in self._depth(corner):
+                self._prefetch_next_panel(here)
                 self._step(here, lanes, extents, cells, sums)
-            self._epilogue(corner, extents, counts, [total.value for total in sums])
+            totals = [total.value for total in sums]
+            if self.outer_lane != self.lane:
+                totals = [body.across_lanes("sum", total) for total in totals]
+            if self.tiling.steps < _SHORT_SUM and len(self.epilogue) <= _SHORT_EPILOGUE:
+                for cell, total in zip(cells, totals):
+                    body.run(
+                        self._at(corner, cell), self._lanes(cell, extents), self.epilogue, {self.tiling.total: total}
+                    )
+            else:
+                self._looped_epilogue(corner, extents, counts, totals)
+
+    def _at(self, cursor: Cursor, cell: Counts) -> Cursor:
+        for axis, index in cell.items():
+            cursor = cursor.moved(axis, index, self.tiling.unit(axis))
+        return cursor
+
+    def _lanes(self, cell: Counts, extents: Counts) -> Lanes:
+        lane = self.outer_lane
+        if lane is None:
+            return Lanes()
+        return Lanes(lane, self.width, min(self.width, extents[lane] - cell.get(lane, 0) * self.width))
 
     def _depth(self, cursor: Cursor) -> Iterator[tuple[Cursor, Lanes]]:
         nest, code = self.nest, cursor.code
-        lane = self.lane if self.lane not in self.extents else None
+        lane = self.lane if self.outer_lane is None else None
         with ExitStack() as loops:
-            for axis in range(nest.outer, len(nest.sizes)):
+            for axis in self.tiling.depth:
                 if axis != lane:
                     cursor = cursor.moved(axis, loops.enter_context(code.loop(*self._span(cursor, axis))))
             for here, lanes, _ in cursor.vectors(lane, 1 if lane is None else nest.sizes[lane], self.width):
@@ -140,7 +85,7 @@ class Contraction:
         start: int | Value = 0
         stop: int | Value = self.nest.sizes[axis]
         for access, size in self.nest.limits:
-            if self._limited_axis(access, self.counts) == axis:
+            if self.tiling.limited_axis(access, self.tiling.counts) == axis:
                 offset, step = cursor.place(access), self.nest.accesses[access].strides[axis]
                 if step < 0:
                     offset, step = size - 1 - offset, -step
@@ -151,53 +96,66 @@ class Contraction:
     def _step(
         self, cursor: Cursor, lanes: Lanes, extents: Counts, cells: list[dict[int, int]], sums: list[Variable]
     ) -> None:
+        tiling = self.tiling
+        dtype, starts = np.dtype(self.nest.code[0].dtype), [cursor.place(access) for access in tiling.factors]
         loaded: dict[tuple[int, int, int], Value] = {}
 
-        def factor(which: int, cell: dict[int, int]) -> Value:
-            strides, here = self.strides[which], lanes
-            offset = sum(index * self._unit(axis) * strides[axis] for axis, index in cell.items())
+        def factor(which: int, cell: Counts) -> Value:
+            strides = tiling.strides[which]
+            offset = sum(index * tiling.unit(axis) * strides[axis] for axis, index in cell.items())
             stride = 0 if self.lane is None else strides[self.lane]
-            if stride and self.lane in extents:
-                here = self._lanes_of(cell, extents)
+            here = self._lanes(cell, extents) if stride and self.outer_lane is not None else lanes
             key = which, offset, here.active
             if key not in loaded:
-                place = cursor.place(self.factors[which]).at(offset, float32)
-                loaded[key] = body.load(place, float32, stride, here).spread(self.width)
+                loaded[key] = body.load(starts[which].at(offset, dtype), dtype, stride, here).spread(self.width)
             return loaded[key]
 
         # The factor with fewer values stays in registers while the other passes through.
-        passing = int(self._loads(self.counts)[1] > self._loads(self.counts)[0])
-        order = sorted(
-            range(len(cells)), key=lambda n: [i for axis, i in cells[n].items() if self.strides[passing][axis]]
+        left, right = tiling.loads(tiling.counts)
+        passing, add_product = int(right > left), fma if dtype == float32 else paired_fma
+        in_order = sorted(
+            zip(cells, sums), key=lambda pair: [i for a, i in pair[0].items() if tiling.strides[passing][a]]
         )
-        for n in order:
-            sums[n].value = fma(factor(1 - passing, cells[n]), factor(passing, cells[n]), sums[n].value)
+        for cell, total in in_order:
+            total.value = add_product(factor(1 - passing, cell), factor(passing, cell), total.value)
 
-    def _lanes_of(self, cell: dict[int, int], extents: Counts) -> Lanes:
-        assert self.lane is not None
-        return Lanes(self.lane, self.width, min(self.width, extents[self.lane] - cell.get(self.lane, 0) * self.width))
-
-    def _epilogue(self, cursor: Cursor, extents: Counts, counts: Counts, sums: list[Value]) -> None:
-        """Pass the tile through memory, so that the epilogue is a loop and its code is written once."""
-        code, lane = cursor.code, self.lane if self.lane in extents else None
-        if lane != self.lane:
-            sums = [body.across_lanes("sum", vector) for vector in sums]
-        width = sums[0].width
-        tile = code.stack(Type(float32, width), len(sums))
-        for number, total in enumerate(sums):
-            tile.at(number * max(width, 1), float32).store(total)
-        steps = {
-            axis: max(width, 1) * math.prod(list(counts.values())[place + 1 :]) for place, axis in enumerate(counts)
-        }
+    def _over_tile(
+        self, cursor: Cursor, extents: Counts, counts: Counts
+    ) -> Iterator[tuple[Cursor, Lanes, int | Value]]:
+        """Loops over the registers of a tile, with the number of each."""
+        lane, number = self.outer_lane, 0
+        steps = {axis: math.prod(list(counts.values())[place + 1 :]) for place, axis in enumerate(counts)}
         with ExitStack() as loops:
             for axis in counts:
                 if axis != lane:
-                    index = loops.enter_context(code.loop(0, counts[axis]))
-                    cursor, tile = cursor.moved(axis, index), tile.at(index * steps[axis], float32)
-            for here, lanes, index in cursor.vectors(lane, 1 if lane is None else extents[lane], width):
-                total = tile.at(index * steps.get(-1 if lane is None else lane, 0), float32).load(float32, width)
-                body.run(here, lanes, range(self.nest.inside, len(self.nest.code)), {self.total: total})
+                    index = loops.enter_context(cursor.code.loop(0, counts[axis]))
+                    cursor, number = cursor.moved(axis, index), number + index * steps[axis]  # type: ignore[assignment]
+            for here, lanes, index in cursor.vectors(lane, 1 if lane is None else extents[lane], self.width):
+                yield here, lanes, number + index * (0 if lane is None else steps.get(lane, 0))
 
+    def _prefetch(self, cursor: Cursor, extents: Counts, counts: Counts) -> None:
+        """Fetch what the epilogue needs while the sum runs."""
+        if self.tiling.far and self.outer_lane is not None:
+            for here, _, _ in self._over_tile(cursor, extents, counts):
+                for access, is_written in self.tiling.far.items():
+                    body.prefetch(here.place(access), is_written)
 
-def _extent(nest: Nest, strides: tuple[int, ...], fixed: list[int]) -> int:
-    return 1 + sum((size - 1) * abs(strides[axis]) for axis, size in enumerate(nest.sizes) if axis not in fixed)
+    def _prefetch_next_panel(self, cursor: Cursor) -> None:
+        """A large weight is walked down a few columns at a time, which the processor does not foresee."""
+        tiling, lane = self.tiling, self.outer_lane
+        if lane is None or not tiling.depth or tiling.extents[lane] >= self.nest.sizes[lane]:
+            return
+        for access, strides in zip(tiling.factors, tiling.strides):
+            if strides[lane] and self.nest.footprint(access) >= _STREAMED_ELEMENTS:
+                for start in range(tiling.extents[lane], 2 * tiling.extents[lane], CACHE_LINE // 4):
+                    body.prefetch(cursor.place(access).at(start, float32), level=2)
+
+    def _looped_epilogue(self, cursor: Cursor, extents: Counts, counts: Counts, totals: list[Value]) -> None:
+        """Pass the tile through memory, so that the epilogue's code is written once."""
+        width = totals[0].width
+        tile = cursor.code.stack(Type(float32, width), len(totals))
+        for place, total in enumerate(totals):
+            tile.at(place * max(width, 1), float32).store(total)
+        for here, lanes, number in self._over_tile(cursor, extents, counts):
+            total = tile.at(number * max(width, 1), float32).load(float32, width)
+            body.run(here, lanes, self.epilogue, {self.tiling.total: total})

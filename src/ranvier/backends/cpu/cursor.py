@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from operator import and_
@@ -82,10 +82,14 @@ class Cursor(NamedTuple):
         if rest:
             yield self.moved(axis, whole, width), Lanes(axis, width, rest), whole
 
-    def tiles(self, extents: Mapping[int, int], span: Span) -> Iterator[tuple[Cursor, dict[int, int]]]:
+    def tiles(
+        self, extents: Mapping[int, int], span: Span, first: Callable[[int | Value], None] | None = None
+    ) -> Iterator[tuple[Cursor, dict[int, int]]]:
         """A loop over the tiles numbered `span`, the first axis outermost. Write a body for each size of tile."""
         sizes, cursor = self.nest.sizes, self
         with self.code.loop(*span) as number:
+            if first is not None:
+                first(number)
             choices: list[list[tuple[int, Value | None]]] = []
             remaining = count_tiles(self.nest, extents)
             for axis, extent in extents.items():

@@ -10,8 +10,8 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from ranvier.backends.cpu.builder import Value
-from ranvier.core.dtypes import bool_, float32, int32
+from ranvier.backends.cpu.builder import BFLOAT16, Type, Value
+from ranvier.core.dtypes import bool_, float32, int32, uint32
 
 # ln 2 in two parts. The first has few enough bits that multiplying it by an exponent is exact.
 _LN2_HIGH = math.floor(math.log(2) * 2**12) / 2**12
@@ -22,6 +22,21 @@ _SMALLEST_NORMAL = 2.0**-126
 def fma(a: Value | float, b: Value | float, c: Value | float) -> Value:
     """a * b + c, in one instruction where the processor has it."""
     return next(x for x in (a, b, c) if isinstance(x, Value)).code.intrinsic("fmuladd", a, b, c)
+
+
+def _pair(low: Value, high: Value) -> Value:
+    """Two numbers in one word, each rounded to the nearest bfloat16."""
+    low, high = (x.differs(x).where(0x7FC00000, x.bits_as(uint32) + 0x8000) for x in (low, high))
+    return (low >> 16) | (high & 0xFFFF0000)
+
+
+def paired_fma(a: Value, b: Value, c: Value) -> Value:
+    """c plus the two products of the bfloat16 pairs in each lane of a and b."""
+    code, width = a.code, max(a.width, 4)
+    widened = [x.spread(width) if not x.width else x.shuffle(x, [n % x.width for n in range(width)]) for x in (c, a, b)]
+    halves = [code.emit(Type(BFLOAT16, 2 * width), f"bitcast {x} to {Type(BFLOAT16, 2 * width)}") for x in widened[1:]]
+    total = code.call(f"llvm.x86.avx512bf16.dpbf16ps.{32 * width}", widened[0].type, widened[0], *halves)
+    return total.shuffle(total, range(a.width)) if a.width else code.emit(c.type, f"extractelement {total}, i32 0")
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -174,6 +189,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "xor": operator.xor,
     "shift_right": _shift_right,
     "where": Value.where,
+    "fma": fma,
+    "pair": _pair,
 }
 LIBRARY = ("exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "pow")
 

@@ -22,7 +22,8 @@ class Loops:
     def __init__(self, nest: Nest, machine: Machine) -> None:
         self.nest, self.machine = nest, machine
         scatters = [instruction for instruction in nest.code if instruction.op.startswith("scatter")]
-        costs = {axis: self._cycles(axis) for axis in [None, *range(nest.outer if scatters else len(nest.sizes))]}
+        choices = [None, *range(nest.outer if scatters else len(nest.sizes))] if nest.lane is None else [nest.lane]
+        costs = {axis: self._cycles(axis) for axis in choices}
         self.lane = min(reversed(costs), key=costs.__getitem__)
         self.cycles = costs[self.lane]
         self.width = 0 if self.lane is None else vector_width(nest.sizes[self.lane], machine.lanes)

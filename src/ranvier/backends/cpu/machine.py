@@ -20,6 +20,10 @@ class Machine(NamedTuple):
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
+    @property
+    def has_bfloat16(self) -> bool:
+        return "+avx512bf16" in self.features
+
 
 # What RANVIER_CPU may name, to do without the newer instructions of an x86 host: (needed feature, lanes).
 _OLDER = {"haswell": ("avx2", 8), "nehalem": ("sse4.2", 4)}

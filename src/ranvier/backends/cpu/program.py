@@ -35,9 +35,11 @@ class _Segment(NamedTuple):
 
 
 class Program:
-    def __init__(self, graph: Graph, machine: Machine) -> None:
+    def __init__(self, graph: Graph, machine: Machine, bfloat16: bool) -> None:
         self.machine = machine
-        self.tasks, arguments, status, self._offsets, size = plan(graph, machine.lanes)
+        self._threads = threads.team().threads
+        planned = plan(graph, machine.lanes, self._threads, bfloat16 and machine.has_bfloat16)
+        self.tasks, arguments, status, self._offsets, size = planned
         nodes = [*graph.inputs, *graph.outputs]
         self.layouts = {n: layout(nodes[n].shape, nodes[n].dtype, arguments[n].strides) for n in graph.free}
         self._arguments = len(arguments)
@@ -67,7 +69,7 @@ class Program:
             stage = stages[position]
             stage[Stage.ROUTINE] = self._library.address(kernel.name)
             stage[Stage.SLOTS] = self._slots[position].ctypes.data
-            stage[Stage.TILES], stage[Stage.TASKS] = kernel.tiles, _tasks(kernel.tiles, kernel.cycles)
+            stage[Stage.TILES], stage[Stage.TASKS] = kernel.tiles, _tasks(kernel.tiles, kernel.cycles, self._threads)
             if status in self.tasks[position].writes:
                 stage[Stage.STATUS] = self._addresses[numbers[status]]
         return stages
@@ -83,7 +85,7 @@ class Program:
     def run(self, arrays: tuple[Array, ...], segments: list[_Segment] | None = None) -> bool:
         with self.lock:
             team = threads.team() if self._is_parallel else threads.alone()
-            if not self._is_parallel or team.lock.locked():
+            if not self._is_parallel or team.lock.locked() or team.threads > self._threads:
                 return self._run(threads.alone(), arrays, segments)
             with team.lock:
                 team.wake()
@@ -111,8 +113,7 @@ class Program:
         return np.lib.stride_tricks.as_strided(whole[view.offset :], view.shape, strides)
 
 
-def _tasks(tiles: int, cycles: int) -> int:
-    count = threads.team().threads
+def _tasks(tiles: int, cycles: int, count: int) -> int:
     tasks = min(tiles, cycles // _SMALLEST_TASK, count * _TASKS_PER_THREAD)
     return max(1, tasks - tasks % count if tasks > count and tasks < tiles else tasks)
 

@@ -1,16 +1,24 @@
-"""A routine as one LLVM function: `routine(addresses, slots, first tile, last tile)`."""
+"""A routine as one LLVM function: `routine(addresses, slots, first tile, last tile, thread)`."""
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
+from ranvier.backends.cpu import body
 from ranvier.backends.cpu.builder import POINTER, Builder, Value
 from ranvier.backends.cpu.contraction import Contraction
 from ranvier.backends.cpu.cursor import Cursor
 from ranvier.backends.cpu.loops import Loops
 from ranvier.backends.cpu.machine import Machine
-from ranvier.core.dtypes import int64
+from ranvier.core.dtypes import float32, int64, uint8
 from ranvier.passes.nests import Nest, Routine
+from ranvier.passes.views import CACHE_LINE
+
+_LINE = CACHE_LINE // float32.itemsize
 
 
 class Source(NamedTuple):
@@ -22,24 +30,65 @@ class Source(NamedTuple):
 def write_routine(routine: Routine, name: str, machine: Machine) -> Source:
     code = Builder()
     generators = [(Contraction if nest.is_product else Loops)(nest, machine) for nest in routine.nests]
-    tiles, cycles = generators[0].tiles, sum(generator.cycles for generator in generators)
-    with code.function(name, POINTER, POINTER, int64, int64) as (addresses, slots, first, last):
+    cycles = sum(generator.cycles for generator in generators) * math.prod(routine.sweep)
+    blocks, steps = routine.sweep[: routine.independent], routine.sweep[routine.independent :]
+    with code.function(name, POINTER, POINTER, int64, int64, int64) as (addresses, slots, first, last, thread):
         # Buffers are found through a table, so the code does not depend on the program that it is part of.
-        pointers = [addresses.at(slots.at(n, int64).load(int64), POINTER).load(POINTER) for n in range(routine.slots)]
+        pointers = [
+            addresses.at(slots.at(slot, int64).load(int64), POINTER).load(POINTER).at(share and thread * share, uint8)
+            for slot, share in enumerate(routine.shares)
+        ]
         if not routine.sweep:
             generators[0].write(_start(code, routine.nests[0], pointers), (first, last))
         else:
-            tiles, steps = routine.sweep
-            cycles *= tiles * steps
-            with code.loop(first, last) as block, code.loop(0, steps) as step:
-                for generator in generators:
-                    cursor = _start(code, generator.nest, pointers)
-                    for level, index in enumerate((block, step)):
-                        cursor = cursor.advanced([access.sweep[level] for access in generator.nest.accesses], index)
-                    generator.write(cursor, (0, generator.tiles))
-    return Source(str(code), tiles, int(cycles))
+            with ExitStack() as loops:
+                block = loops.enter_context(code.loop(first, last))
+                indices = [block // math.prod(blocks[n + 1 :]) % size for n, size in enumerate(blocks)]
+                indices += [loops.enter_context(code.loop(0, size)) for size in steps]
+                _write_step(routine, generators, [_start(code, nest, pointers, indices) for nest in routine.nests])
+    return Source(str(code), math.prod(blocks) if routine.sweep else generators[0].tiles, int(cycles))
 
 
-def _start(code: Builder, nest: Nest, pointers: list[Value]) -> Cursor:
+def _start(code: Builder, nest: Nest, pointers: list[Value], indices: Sequence[int | Value] = ()) -> Cursor:
     bases = (code.constant(0, int64) if access.slot is None else pointers[access.slot] for access in nest.accesses)
-    return Cursor(code, nest, tuple(bases), tuple(access.offset for access in nest.accesses))
+    cursor = Cursor(code, nest, tuple(bases), tuple(access.offset for access in nest.accesses))
+    for level, index in enumerate(indices):
+        cursor = cursor.advanced([access.sweep[level] for access in nest.accesses], index)
+    return cursor
+
+
+def _write_step(routine: Routine, generators: list[Contraction | Loops], cursors: list[Cursor]) -> None:
+    """One step of a sweep. Its product needs little memory, so that is the time to fetch what the other nests will."""
+    middle = next(n for n, generator in enumerate(generators) if isinstance(generator, Contraction))
+    fastest = max((level for level, size in enumerate(routine.sweep) if size > 1), default=0)
+    stretches = [
+        (cursor.place(access).at(start + (n < middle) * cursor.nest.accesses[access].sweep[fastest], float32), length)
+        for n, cursor in enumerate(cursors)
+        for access, start, length in ([] if n == middle else _stretches(cursor.nest, fastest))
+    ]
+
+    def fetch_a_share(tile: int | Value) -> None:
+        for place, length in stretches:
+            share = -(-length // (_LINE * generators[middle].tiles))
+            with place.code.loop(0, share) as line:
+                body.prefetch(place.at((tile * share + line) * _LINE, float32), level=2)
+
+    for generator, cursor in zip(generators, cursors):
+        if isinstance(generator, Contraction):
+            generator.write(cursor, (0, generator.tiles), fetch_a_share)
+        else:
+            generator.write(cursor, (0, generator.tiles))
+
+
+def _stretches(nest: Nest, level: int) -> Iterator[tuple[int, int, int]]:
+    """For each buffer that a nest walks through as the sweep goes on: an access, and a start and length from there."""
+    by_slot = defaultdict(list)
+    for number, access in enumerate(nest.accesses):
+        if access.slot is not None and access.sweep[level] and access.dtype == "float32":
+            by_slot[access.slot].append(number)
+    for numbers in by_slot.values():
+        first, offsets = nest.accesses[numbers[0]], [nest.accesses[number].offset for number in numbers]
+        reach = [stride * (size - 1) for stride, size in zip(first.strides, nest.sizes)]
+        low, high = min(offsets) + sum(min(r, 0) for r in reach), max(offsets) + sum(max(r, 0) for r in reach)
+        if high - low < 2 * sum(map(nest.footprint, numbers)):
+            yield numbers[0], low - first.offset, high - low + 1

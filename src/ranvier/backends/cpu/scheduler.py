@@ -83,8 +83,8 @@ def _has_task(queue: Value) -> Value:
     return (queue & 0xFFFFFFFF) < (queue >> 32)
 
 
-def _run_tiles(stage: Value, addresses: Value, first: Value, last: Value) -> None:
-    stage.code.call(_pointer(stage, Stage.ROUTINE), _I64, addresses, _pointer(stage, Stage.SLOTS), first, last)
+def _run_tiles(stage: Value, addresses: Value, first: Value, last: Value, thread: Value) -> None:
+    stage.code.call(_pointer(stage, Stage.ROUTINE), _I64, addresses, _pointer(stage, Stage.SLOTS), first, last, thread)
 
 
 class _Scheduler:
@@ -135,7 +135,7 @@ class _Scheduler:
                         stage, task = _pointer(pool, Pool.STAGE), claim & 0xFFFFFFFF
                         tiles, tasks = _get(stage, Stage.TILES), _get(stage, Stage.TASKS)
                         first, last = task * tiles // tasks, (task + 1) * tiles // tasks
-                        _run_tiles(stage, _pointer(pool, Pool.ADDRESSES), first, last)
+                        _run_tiles(stage, _pointer(pool, Pool.ADDRESSES), first, last, me)
                         ran.value += 1
                         tried.value = self.number(0)
                 leave_if(tried.value.equals(threads))
@@ -185,7 +185,7 @@ class _Scheduler:
         code, tasks, threads = self.code, _get(stage, Stage.TASKS), _get(pool, Pool.THREADS)
         alone = tasks.equals(1) | threads.equals(1)
         with code.when(alone):
-            _run_tiles(stage, addresses, self.number(0), _get(stage, Stage.TILES))
+            _run_tiles(stage, addresses, self.number(0), _get(stage, Stage.TILES), self.number(0))
         with code.when(alone ^ True):
             _word(pool, Pool.STAGE).store(stage)
             _word(pool, Pool.ADDRESSES).store(addresses)
