@@ -33,11 +33,11 @@ class Settings(RunSettings):
     """Passes over the training images."""
     batch_size: int = 64
     """Images in each step."""
-    lr: float = 3e-3
+    lr: float = 0.01
     """The peak of the one-cycle learning rate."""
     weight_decay: float = 0.05
     """The decay of AdamW."""
-    shift: int = 2
+    shift: int = 1
     """Move each training image by up to this many pixels."""
     validation: float = 0.05
     """The share of the training images to set aside for the learning curves, or 0."""
@@ -205,7 +205,7 @@ def compared(accuracy: float, settings: Settings, images: data.LabelledImages) -
     """Our test figure beside the paper's, and how the two were got."""
     ours = f"This run: {settings.variant} network, {settings.data}"
     rows = [(ours, accuracy), ("1998 paper: MNIST", 0.9905), ("1998 paper: MNIST with distortions", 0.992)]
-    moved = f"shifted by up to {settings.shift} pixels" if settings.shift else "not distorted"
+    moved = f"moved at random by up to {settings.shift} px" if settings.shift else "not distorted"
     note = (
         "The paper's figures are as commonly reported, from 60,000 training digits and a second-order method. "
         f"This run used AdamW on {(1 - settings.validation) * len(images.train_labels):,.0f} images, {moved}, "
