@@ -113,7 +113,7 @@ def compiled_difference(program, wrap=None):
         return f"compiling raised {error!r}"
     if first_difference(found, expected) is None:
         return None
-    return first_difference(found, expected, [run(program, noise=noise) for noise in (1e-6, -1e-6, 3e-7, -3e-7)])
+    return first_difference(found, expected, [run(program, noise=noise) for noise in np.linspace(-1e-6, 1e-6, 16)])
 
 
 def shrunk(program, differs):
