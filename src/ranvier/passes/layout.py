@@ -29,7 +29,7 @@ def allocate(
             extent += CACHE_LINE // dtype.itemsize
         strides[axis] = extent
         extent *= shape[axis]
-    zeros = border and (border, shape, tuple(strides), dtype)
+    zeros = border and (border, shape, tuple(strides), dtype, is_private)
     return strided(Buffer(extent, dtype, border=zeros, is_private=is_private), shape, strides)
 
 

@@ -98,7 +98,7 @@ def _update_state(work: Workspace, graph: Graph, arguments: list[View], after: f
 def _can_wait(work: Workspace, node: Node) -> bool:
     """Whether to leave the value of `node` for its readers to compute."""
     parts = walk([work.values[node]])
-    if work.readers[node] <= 1:
+    if work.readers[node] <= 1 or node in work.read_in_strips:
         return len(parts) <= _LONGEST_EXPRESSION
     large = [e.view for e in parts if e.op == "load" and e.view is not None and e.view.footprint == node.size]
     if len(parts) == 1:

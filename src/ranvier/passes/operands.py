@@ -35,6 +35,14 @@ class Operand(NamedTuple):
         return view.remap(self.sizes, index)
 
 
+def bordered(shape: Shape, border: Border) -> Shape:
+    return tuple(low + size + high for size, (low, high) in zip(shape, border))
+
+
+def interior(view: View, border: Border) -> View:
+    return view.slice([range(low, size - high) for size, (low, high) in zip(view.shape, border)])
+
+
 def fills_lanes(view: View, axis: int | None, lanes: int) -> bool:
     if axis is None:
         return True
@@ -59,14 +67,14 @@ def placed(work: Workspace, operand: Operand, lane: int | None, simple: bool) ->
                 continue
     inner = model.inner if axis is None and model is not None else axis
     is_whole = inner is not None and len(operand.factor.index[inner].terms) == 1 and needed[inner] == (0, 0)
-    shape = tuple(low + size + high for size, (low, high) in zip(node.shape, needed))
+    shape = bordered(node.shape, needed)
     block, zeros = work.lanes if is_whole and not simple else 0, needed if shape != node.shape else None
     padded = allocate_for_lanes(shape, node.dtype, operand.factor.order, inner, block, zeros)
-    interior = padded.slice([range(low, low + size) for size, (low, _) in zip(node.shape, needed)])
-    work.write(interior, node)
+    work.write(interior(padded, needed), node)
     work.copies.setdefault(node, []).append((padded, needed))
     if agrees and not is_argument(work.values[node]):
-        work.settle(node, interior)  # Later readers use this copy, so the first one need never be stored.
+        # Later readers use this copy, so the first one need never be stored.
+        work.settle(node, interior(padded, needed))
     return operand.read(padded, needed)
 
 

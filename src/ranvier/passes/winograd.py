@@ -18,7 +18,7 @@ from ranvier.core.graph import Node, Shape
 from ranvier.passes.forms import CHANNELS_LAST, Factor
 from ranvier.passes.kernels import Expr, Kernel, Sweep, load, number, product, store
 from ranvier.passes.layout import allocate
-from ranvier.passes.operands import Operand, placed
+from ranvier.passes.operands import Operand, bordered, interior, placed
 from ranvier.passes.totals import Total, add_total
 from ranvier.passes.views import Affine, View, loop, strided
 from ranvier.passes.workspace import Workspace
@@ -121,9 +121,27 @@ class _Strips(NamedTuple):
         shape = (*self.sizes[4:], scratch.shape[2], PATCH, PATCH)
         return scratch.permute((1, 2, 0)).reshape(shape).expand(self.sizes[:4] + shape)
 
-    def transformed(self, work: Workspace, windows: Operand, function: Callable[[Line], Line]) -> tuple[Kernel, View]:
-        scratch = self.scratch(windows.node.shape[1])
-        return _transform(function, placed(work, windows, lane=7, simple=True), self.by_patch(scratch)), scratch
+    def transformed(
+        self, work: Workspace, windows: Operand, function: Callable[[Line], Line]
+    ) -> tuple[list[Kernel], View]:
+        node, scratch = windows.node, self.scratch(windows.node.shape[1])
+        is_ready = work.values[node].op == "load" and not any(map(any, windows.border))
+        has_whole_images = self.sizes[1] == self.sizes[3] == 1
+        if is_ready or node in work.copies or not has_whole_images:
+            staging, source = [], placed(work, windows, lane=7, simple=True)
+        else:
+            staging, source = self.staged(work, windows)
+        return [*staging, _transform(function, source, self.by_patch(scratch))], scratch
+
+    def staged(self, work: Workspace, windows: Operand) -> tuple[list[Kernel], View]:
+        """Compute a strip's images into a thread's own bordered scratch, so that the whole batch is never stored."""
+        node, border, (image, *others) = windows.node, windows.border, windows.factor.index
+        own = (self.sizes[4], *node.shape[1:])
+        shape = (*self.sizes[:4], *own)
+        padded = allocate(bordered(own, border), float32, CHANNELS_LAST, border, is_private=True)
+        value = work.rearranged(node, lambda view: view.remap(shape, [image, loop(5), loop(6), loop(7)]))
+        copy = Kernel(shape, [store(interior(padded, border).expand(shape), value)])
+        return [copy], windows._replace(factor=Factor((loop(4), *others), CHANNELS_LAST)).read(padded, border)
 
     def product(self, left: View, right: View) -> tuple[Shape, Expr]:
         """The matrix product at each point, of (point, row, k) and (point, k, column)."""
@@ -168,10 +186,10 @@ def lower_winograd(work: Workspace, node: Node) -> Expr:
     (sizes, total), sums = strips.product(patches, weights), strips.scratch(outs)
     multiply = Kernel(sizes[:-1], [store(sums.expand(sizes[:-1]), total)], sizes[-1:], lane=6)
     tiles = strips.windows(node, TILE, (0, 0))
-    whole = allocate(tuple(size + high for size, (_, high) in zip(node.shape, tiles.border)), float32, CHANNELS_LAST)
+    whole = allocate(bordered(node.shape, tiles.border), float32, CHANNELS_LAST)
     back = _transform(partial(_gathered, count=TILE), strips.by_patch(sums), tiles.read(whole, tiles.border))
-    work.tasks.append(Sweep([into, multiply, back], fixed=4, independent=2))
-    return load(work.settle(node, whole.slice(list(map(range, node.shape)))))
+    work.tasks.append(Sweep([*into, multiply, back], fixed=4, independent=2))
+    return load(work.settle(node, interior(whole, tiles.border)))
 
 
 def lower_winograd_filters(work: Workspace, node: Node) -> Expr:
@@ -187,7 +205,7 @@ def lower_winograd_filters(work: Workspace, node: Node) -> Expr:
     step = Expr("position", int32, view=strided(None, sizes[:-1], (0, 0, 1, 1, 0, 0, 0)))
     so_far = _op("where", Expr("eq", bool_, step, number(0, int32)), 0, load(running))
     multiply = Kernel(sizes[:-1], [store(running, _op("add", total, so_far))], sizes[-1:], lane=6)
-    work.tasks.append(Sweep([first, second, multiply], fixed=4, independent=2))
+    work.tasks.append(Sweep([*first, *second, multiply], fixed=4, independent=2))
 
     sums, result = _by_point((), ins, outs), allocate(node.shape, float32, (2, 3, 1, 0))
     add_total(work, Total("sum", load(partials.permute((2, 3, 4, 0, 1))), sums.shape, blocks), sums)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from ranvier.core.graph import Graph, Node, Shape
+from ranvier.passes.forms import WINOGRAD, WINOGRAD_FILTERS
 from ranvier.passes.kernels import Expr, Kernel, Task, load, moved, store, views_of, walk
 from ranvier.passes.layout import Preferences, allocate, allocate_like, axis_order
 from ranvier.passes.views import Buffer, Unfit, View, common_pieces
@@ -20,6 +21,14 @@ class Workspace:
         self.lanes = lanes
         self.preferences = Preferences(graph)
         self.readers = Counter(source for node in graph.nodes for source in set(node.inputs)) + Counter(graph.roots)
+        # Winograd convolutions compute their operands a strip at a time, so what only they read is never stored.
+        stored = (
+            source
+            for node in graph.nodes
+            if node.primitive not in (WINOGRAD, WINOGRAD_FILTERS)
+            for source in node.inputs
+        )
+        self.read_in_strips = set(self.readers) - {*stored, *graph.roots}
         self.values: dict[Node, Expr] = {}
         self.results: dict[Node, list[View]] = {}  # Of the primitives that have several.
         self.copies: dict[Node, list[tuple[View, Border]]] = {}  # Made for contractions, borders included.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,32 +24,40 @@ class Arguments:
     that is state and not just data: one with a gradient or a hook, or that `pinned` lists because it has another name.
     """
 
-    __slots__ = ("arrays", "leaves", "numbers", "roles", "signature", "structure")
+    __slots__ = ("arrays", "given", "leaves", "numbers", "roles", "roots", "signature", "structure")
 
     def __init__(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], varying: Container[int], pinned: Container[int] = ()
     ) -> None:
+        self.given = args, kwargs
         self.leaves: Sequence[Any] = args
         self.structure: trees.Structure = None
         if kwargs or not _PLAIN.issuperset(map(type, args)):
             self.leaves = []
-            self.structure = trees.flatten((args, kwargs), self.leaves)
+            self.structure = trees.flatten(self.given, self.leaves)
         self.arrays: list[Any] = []
         self.numbers: list[Any] = []
+        self.roots: dict[int, int] = {}  # For each tensor that is data, the id of the cell that holds its value.
         self.roles: list[tuple[Hashable, ...]] = []
         for position, leaf in enumerate(self.leaves):
-            if isinstance(leaf, np.ndarray):
+            role: tuple[Hashable, ...]
+            if isinstance(leaf, Tensor) and leaf._grad is None and not leaf._hooks and position not in pinned:
+                value = cell.current(leaf)._value
+                self.roots[position] = id(leaf if leaf._base is None else leaf._base.tensor)
                 self.arrays.append(leaf)
-                self.roles.append(("array", leaf.shape, leaf.dtype, False))
-            elif isinstance(leaf, Tensor) and leaf._grad is None and not leaf._hooks and position not in pinned:
-                leaf = cell.current(leaf)
+                role = "array", value.shape, value.dtype, leaf._requires_grad
+            elif isinstance(leaf, np.ndarray):
                 self.arrays.append(leaf)
-                self.roles.append(("array", leaf._value.shape, leaf._value.dtype, leaf._requires_grad))
+                role = "array", leaf.shape, leaf.dtype, False
             else:
-                self.roles.append(
-                    self._other(leaf.item() if isinstance(leaf, np.generic) else leaf, position in varying)
-                )
+                role = self._other(leaf.item() if isinstance(leaf, np.generic) else leaf, position in varying)
+            self.roles.append(role)
         self.signature = context.grad_enabled, self.structure, *self.roles
+
+    def again(self, varying: Container[int], pinned: Iterable[int] = ()) -> Arguments:
+        """The same call, with more of its numbers varying or more of its tensors pinned."""
+        already = (position for position, role in enumerate(self.roles) if role[0] == "object")
+        return Arguments(*self.given, varying, {*already, *pinned})
 
     def _other(self, leaf: Any, is_varying: bool) -> tuple[Hashable, ...]:
         if isinstance(leaf, float) or (type(leaf) is int and is_varying):
@@ -65,7 +73,7 @@ class Arguments:
         """The arguments with other arrays and numbers in them."""
         for array in self.arrays:
             as_dtype(array.dtype)
-        sources: dict[Hashable, Iterator[Any]] = {"array": iter(arrays), "number": iter(numbers)}
+        sources: dict[Hashable, Iterable, Iterator[Any]] = {"array": iter(arrays), "number": iter(numbers)}
         kinds = [role[0] for role in self.roles]
         leaves = (next(sources[kind]) if kind in sources else leaf for leaf, kind in zip(self.leaves, kinds))
         return (tuple(leaves), {}) if self.structure is None else trees.unflatten(self.structure, leaves)

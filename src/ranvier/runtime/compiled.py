@@ -11,12 +11,11 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, overload
 
-from ranvier.core import cell
 from ranvier.core.context import context
 from ranvier.core.errors import TraceError
 from ranvier.core.graph import Array
-from ranvier.core.tensor import Tensor
 from ranvier.runtime.arguments import Arguments
+from ranvier.runtime.effects import Effects
 from ranvier.runtime.places import Place, same
 from ranvier.runtime.reach import Wrapper
 from ranvier.runtime.recording import is_setting, record
@@ -56,30 +55,34 @@ class Compiled(Wrapper):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if context.trace is not None:
             return self.__wrapped__(*args, **kwargs)
-        arguments = Arguments(args, kwargs, self._varying_arguments)
-        while True:
-            replay, scalars, arguments = self._find(arguments, args, kwargs)
-            if pinned := _aliases(arguments, replay):
-                arguments = Arguments(args, kwargs, self._varying_arguments, pinned | _pinned(arguments))
-                continue
-            try:
-                self._last = replay, arguments
-                return replay(arguments, scalars)
-            except Stale:
-                self._replays[arguments.signature].remove(replay)
+        return self._call(Arguments(args, kwargs, self._varying_arguments))
 
-    def _find(self, arguments: Arguments, args: Any, kwargs: Any) -> tuple[Replay, list[Array], Arguments]:
+    def _call(self, arguments: Arguments) -> Any:
         for replay in self._replays.get(arguments.signature, ()):
             if (scalars := replay.scalars(arguments)) is not None:
-                return replay, scalars, arguments
+                break
+        else:
+            arguments, replay, scalars = self._new_replay(arguments)
+        effects = replay.effects
+        may_alias = effects.outputs or not effects.entangled.isdisjoint(arguments.roots.values())
+        if may_alias and (pinned := _aliases(arguments, effects)):
+            return self._call(arguments.again(self._varying_arguments, pinned))
+        self._last = replay, arguments
+        try:
+            return replay(arguments, scalars)
+        except Stale:
+            self._replays[arguments.signature].remove(replay)
+            return self._call(arguments)
+
+    def _new_replay(self, arguments: Arguments) -> tuple[Arguments, Replay, list[Array]]:
         with _recording:
             if self._learn_what_varies(arguments):
-                arguments = Arguments(args, kwargs, self._varying_arguments, _pinned(arguments))
+                arguments = arguments.again(self._varying_arguments)
             replay = self._record(arguments)
             scalars = replay.scalars(arguments)
         if scalars is None:
             raise TraceError("Something that the compiled function reads changed while it was being recorded.")
-        return replay, scalars, arguments
+        return arguments, replay, scalars
 
     def _learn_what_varies(self, arguments: Arguments) -> bool:
         """Note the numbers that differ from the last call's, so that their next change needs no new recording."""
@@ -129,19 +132,10 @@ class Compiled(Wrapper):
         return self.__qualname__ if is_decorated else (Compiled, (self.__wrapped__, self.precision))  # type: ignore[attr-defined]
 
 
-def _pinned(arguments: Arguments) -> set[int]:
-    return {n for n, role in enumerate(arguments.roles) if role[0] == "object"}
-
-
-def _aliases(arguments: Arguments, replay: Replay) -> set[int]:
+def _aliases(arguments: Arguments, effects: Effects) -> set[int]:
     """The tensors among the arguments that the function also knows by another name, where that could matter."""
-    roots = [id(cell.root(array)) for array in arguments.arrays if isinstance(array, Tensor)]
-    if replay.effects.entangled.isdisjoint(roots) and not replay.effects.outputs:
-        return set()
-    names = Counter(roots if replay.effects.outputs else ())
-    tensors = [(n, cell.root(leaf)) for n, leaf in enumerate(arguments.leaves) if isinstance(leaf, Tensor)]
-    shared = {n for n, root in tensors if id(root) in replay.effects.entangled or names[id(root)] > 1}
-    return shared - _pinned(arguments)
+    names = Counter(arguments.roots.values() if effects.outputs else ())
+    return {position for position, root in arguments.roots.items() if root in effects.entangled or names[root] > 1}
 
 
 class CompiledModule(Wrapper):

@@ -70,6 +70,7 @@ class Effects:
         self._looked_at, self._added_to = [owner for owner, _ in looked_at], [owner for owner, _ in added_to]
         self._given_grads = [owner for owner, _ in new_grads]
         self._read_and_replaced = [owner for owner, _ in read_grads if any(owner is o for o in self._given_grads)]
+        self.reads_gradients = bool(self._without_grad or read_grads)
         changed = [*written, *(capture for _, capture in added_to)]
         self.first_written = len(read) + len(looked_at)
         self.nodes = [c.node for c in (*read, *(capture for _, capture in looked_at), *changed)]
@@ -91,8 +92,6 @@ class Effects:
 
     def hold(self) -> bool:
         """Whether the same gradients exist as when the function was recorded."""
-        if not (self._without_grad or self._looked_at or self._added_to):
-            return True
         has_none = all(owner._grad is None for owner in self._without_grad)
         return has_none and all(owner._grad is not None for owner in (*self._looked_at, *self._added_to))
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
-import operator
 from collections.abc import Hashable, Iterable, Sized
+from keyword import iskeyword
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,32 +59,44 @@ def contents(holder: Any) -> Any:
 
 
 class Guard:
-    """Whether places, lengths and contents are as they were. It runs on every call, so its loops are all in C."""
+    """Whether places, lengths and contents are as they were."""
 
-    def __init__(self, places: Iterable[Place], sized: Iterable[Sized], opaque: Iterable[Any]) -> None:
-        kinds: tuple[list[Place], ...] = [], [], []
-        for place in places:
-            kinds[0 if isinstance(place.holder, dict) else 1 if isinstance(place.holder, list) else 2].append(place)
-        self.places = [place for kind in kinds for place in kind]
-        self._columns = [([p.holder for p in kind], [p.key for p in kind]) for kind in kinds]
-        self.values = self._read()
-        self._sized = list(sized)
-        self._lengths = list(map(len, self._sized))
+    def __init__(self, places: Iterable[Place], sized: Iterable[Sized] = (), opaque: Iterable[Any] = ()) -> None:
+        self.places = list(places)
+        self._lengths = [(holder, len(holder)) for holder in sized]
         self._contents = [(holder, contents(holder)) for holder in opaque]
+        # This runs on every call, and one long expression is three times faster than a loop.
+        tests = [f"len(c{n}) == {length}" for n, (_, length) in enumerate(self._lengths)]
+        tests += [f"{_reading(place, n)} is v{n}" for n, place in enumerate(self.places)]
+        self._names: dict[str, Any] = {f"c{n}": holder for n, (holder, _) in enumerate(self._lengths)}
+        for n, place in enumerate(self.places):
+            self._names |= {f"h{n}": place.holder, f"k{n}": place.key}
+        self._is_identical = eval(compile(f"lambda: {' and '.join(tests) or True}", "<guard>", "eval"), self._names)
+        self.accept()
 
-    def _read(self) -> list[Any]:
-        dicts, lists, objects = self._columns
-        return [*map(dict.get, *dicts), *map(operator.getitem, *lists), *map(getattr, *objects)]
+    def accept(self) -> None:
+        """Take what the places hold now as right."""
+        self.values = [place.get() for place in self.places]
+        self._names.update((f"v{n}", value) for n, value in enumerate(self.values))
 
     def holds(self) -> bool:
-        if list(map(len, self._sized)) != self._lengths:
-            return False
         try:
-            now = self._read()
-        except (AttributeError, ValueError):
+            is_identical = self._is_identical()
+        except (LookupError, AttributeError, ValueError):
             return False
-        if not all(map(operator.is_, now, self.values)):
-            if not all(map(same, now, self.values)):
+        if not is_identical:
+            if any(len(holder) != length for holder, length in self._lengths):
                 return False
-            self.values = now
+            if not all(same(place.get(), value) for place, value in zip(self.places, self.values)):
+                return False
+            self.accept()
         return not self._contents or all(contents(holder) == kept for holder, kept in self._contents)
+
+
+def _reading(place: Place, n: int) -> str:
+    """Source for reading a place. Of the user's names, only plain identifiers get into it."""
+    if type(place.holder) in (dict, list):
+        return f"h{n}[k{n}]"
+    if isinstance(place.holder, dict | list):  # A subclass may do more on a lookup, as defaultdict does.
+        return f"dict.get(h{n}, k{n})" if isinstance(place.holder, dict) else f"list.__getitem__(h{n}, k{n})"
+    return f"h{n}.{place.key}" if place.key.isidentifier() and not iskeyword(place.key) else f"getattr(h{n}, k{n})"

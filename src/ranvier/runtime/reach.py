@@ -29,7 +29,7 @@ from ranvier.core.number import Number
 from ranvier.core.tensor import Tensor
 from ranvier.runtime.places import MISSING, Place
 
-MOST_PLACES = 1_000_000
+MOST_PLACES = 200_000
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 _INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
 _INERT = (

@@ -92,8 +92,11 @@ def _is_live(place: Place, varying: Mapping[Hashable, Place]) -> bool:
 def flat_numbers(settings: list[Place]) -> list[Any]:
     numbers: list[Any] = []
     for place in settings:
-        value = place.get()
-        numbers += value if type(value) is tuple else (value,)
+        value = place.holder.get(place.key) if type(place.holder) is dict else place.get()
+        if type(value) is tuple:
+            numbers += value
+        else:
+            numbers.append(value)
     return numbers
 
 

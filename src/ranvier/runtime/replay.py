@@ -102,8 +102,10 @@ class Replay:
 
     def scalars(self, arguments: Arguments) -> list[Array] | None:
         """The numbers that the program reads, or None if the recording does not hold for this call."""
-        if not self.guard.holds() or not self.effects.hold():
+        if not self.guard.holds() or (self.effects.reads_gradients and not self.effects.hold()):
             return None
+        if not self._kinds:
+            return []
         live, last = arguments.numbers + flat_numbers(self._settings), self._live
         if list(map(type, live)) != self._kinds:
             return None
@@ -122,7 +124,8 @@ class Replay:
         arrays, copies = self._state.arrays(self.effects.tensors())
         for argument in arguments.arrays:
             array = argument._value if isinstance(argument, Tensor) else argument
-            arrays.append(array if array.flags.c_contiguous and array.flags.aligned else np.array(array, order="C"))
+            flags = array.flags
+            arrays.append(array if flags.c_contiguous and flags.aligned else np.array(array, order="C"))
         arrays += scalars
         arrays += self._constants
         return (*arrays, *empty_outputs(self.program, self._outputs, len(arrays))), copies

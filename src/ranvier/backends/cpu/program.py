@@ -51,7 +51,7 @@ class Program:
         self._is_parallel = max(self.task_counts, default=0) > 1
         stops = [number for number, task in enumerate(self.tasks) if isinstance(task, HostCall)]
         self._segments = [self.segment(a + 1, b) for a, b in zip([-1, *stops], [*stops, len(self.tasks)])]
-        self._native = threads.native().run
+        self._native, self._alone = threads.native().run, threads.alone()
         self.lock = threading.Lock()
         _programs.add(self)
 
@@ -84,17 +84,16 @@ class Program:
 
     def run(self, arrays: tuple[Array, ...], segments: list[_Segment] | None = None) -> bool:
         with self.lock:
-            team = threads.team() if self._is_parallel else threads.alone()
-            if not self._is_parallel or team.lock.locked() or team.threads > self._threads:
-                return self._run(threads.alone(), arrays, segments)
+            team = threads.team() if self._is_parallel else None
+            if team is None or team.lock.locked() or team.threads > self._threads:
+                return self._run(self._alone, arrays, segments)
             with team.lock:
                 team.wake()
                 return self._run(team, arrays, segments)
 
     def _run(self, team: threads.Team, arrays: tuple[Array, ...], segments: list[_Segment] | None) -> bool:
-        for call, address, host in segments or self._segments:
-            call[0] = team.address
-            if self._native(address, arrays):
+        for _, call, host in segments or self._segments:
+            if self._native(team.address, call, arrays):
                 return False
             if host is not None:
                 operands = [self._array(view, arrays) for view in host.inputs]

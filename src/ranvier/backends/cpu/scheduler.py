@@ -42,11 +42,10 @@ class Stage(IntEnum):
 class Call(IntEnum):
     """A run of stages."""
 
-    POOL = 0
-    STAGES = 1
-    COUNT = 2
-    ADDRESSES = 3
-    ARGUMENTS = 4
+    STAGES = 0
+    COUNT = 1
+    ADDRESSES = 2
+    ARGUMENTS = 3
 
 
 _SPINS = 64  # Between offers to yield the core.
@@ -155,14 +154,10 @@ class _Scheduler:
                     leave_if(_observe(_word(pool, Pool.BUSY)).equals(0))
 
     def write_run(self, name: str, first_item: int, data: int) -> None:
-        """`run(call, tuple of arrays)` runs the stages, and returns 1 if a status byte stopped it."""
+        """`run(pool, call, tuple of arrays)` runs the stages, and returns 1 if a status byte stopped it."""
         code = self.code
-        with code.function(name, POINTER, POINTER) as (call, arrays):
-            pool, addresses, stopped = (
-                _pointer(call, Call.POOL),
-                _pointer(call, Call.ADDRESSES),
-                Variable(self.number(0)),
-            )
+        with code.function(name, POINTER, POINTER, POINTER) as (pool, call, arrays):
+            addresses, stopped = _pointer(call, Call.ADDRESSES), Variable(self.number(0))
             # Asking NumPy for an address takes a microsecond, which is too long for dozens of arrays on every call.
             with code.loop(0, _get(call, Call.ARGUMENTS)) as n:
                 address = _pointer(arrays.at(first_item, uint8), n).at(data, uint8).load(int64)

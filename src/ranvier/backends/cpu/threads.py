@@ -47,7 +47,8 @@ class _Native:
         scheduler = kernel_cache.compiled((tuple.__basicsize__, object.__basicsize__), write_scheduler, machine)
         library = Library([scheduler.code], machine)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # Workers may still be in this code when Python exits.
-        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object)(library.address(scheduler.name))
+        signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object)
+        self.run = signature(library.address(scheduler.name))
         self.work = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)(library.address("work"))
         probe = np.empty(1)
         if ctypes.c_size_t.from_address(id(probe) + object.__basicsize__).value != probe.ctypes.data:
