@@ -43,6 +43,7 @@ def test_a_systems_flags_come_from_its_settings(capsys):
         (["run", "lenet5", "--data", "[/red]"], "[/red]"),
         (["run", "lenet5", "--epoch", "3"], "--epoch"),
         (["run", "lenet5", "--epochs", "many"], "many"),
+        (["run", "lenet5", "--epochs", "2.5"], "whole number"),
         (["run", "lenet5", "--epochs", "0"], "--epochs must be 1 or more"),
         (["run", "lenet5", "--lr", "nan"], "--lr must be above 0"),
         (["run", "lenet5", "--time-limit", "-1"], "--time-limit must be"),

@@ -44,6 +44,8 @@ def test_an_earlier_run_is_never_overwritten(name):
     Path(name).write_text("precious")
     with pytest.raises(RunFolderError, match="already holds a run"):
         begin(out=Path())
+    with pytest.raises(RunFolderError, match="is a file"):
+        begin(out=Path(name))
     assert Path(name).read_text() == "precious"
 
 

@@ -117,6 +117,13 @@ def test_memory_maps_tensors_loaders_and_other_number_types_train_as_arrays_do(t
         assert_same_bits(results[0], result)
 
 
+def test_xor_is_learnt_from_lists_of_integers():
+    model = seeded(lambda: nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 2)))
+    x, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    fit(model, x, y, optimizer=adam(0.1), epochs=100)
+    assert rv.predict(model, x).argmax(1).tolist() == y
+
+
 def test_a_stream_of_unknown_length_trains():
     class Stream(IterableDataset):
         def __iter__(self):
@@ -347,6 +354,8 @@ def test_a_label_out_of_range_changes_no_weight():
         ({"loss": nn.CrossEntropyLoss}, TypeError, r"CrossEntropyLoss\(\)"),
         ({"metrics": ["f1"]}, ValueError, "accuracy"),
         ({"metrics": {"loss": "mae"}}, ValueError, "is taken"),
+        ({"metrics": lambda out, y: 1.0}, TypeError, "must return a tensor"),
+        ({"metrics": lambda out, y: out.numpy()}, rv.TraceError, "compile=False"),
         ({"optimizer": "lion"}, ValueError, "adam"),
         ({"optimizer": optim.Adam(mlp().parameters())}, ValueError, "none of this model's parameters"),
         ({"schedule": "linear"}, ValueError, "one_cycle"),

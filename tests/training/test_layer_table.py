@@ -5,8 +5,8 @@ from ranvier import nn
 from tests.training.problems import assert_same_bits, noisy_mlp, weights_of
 
 
-def counts(model, shape, **options):
-    return [layer[2:] for layer in rv.summary(model, shape, **options).layers]
+def counts(model, shape):
+    return [layer[2:] for layer in rv.summary(model, shape).layers]
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,19 @@ def test_each_kind_of_layer_is_counted(layer, shape, expected):
 
 
 def test_token_numbers_can_be_the_input():
-    assert counts(nn.Embedding(10, 4), 3, dtype=rv.int64) == [((3, 4), 40, 12)]
+    assert counts(nn.Embedding(10, 4), 3) == [((3, 4), 40, 12)]
+
+
+def test_packed_sequences_are_counted():
+    class Packing(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.lstm = nn.LSTM(2, 3)
+
+        def forward(self, x):
+            return self.lstm(nn.utils.rnn.pack_padded_sequence(x, [5], batch_first=True))
+
+    assert counts(Packing(), (5, 2)) == [((5, 3), 84, 420)]
 
 
 def test_shared_weights_are_parameters_once_and_connections_each_time():

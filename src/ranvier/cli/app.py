@@ -7,17 +7,31 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Annotated, Any
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, Token, convert
 
 from ranvier.zoo import SYSTEMS
 
 _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
 
 
+def _converted(kind: Any, tokens: Sequence[Token]) -> Any:
+    """As Cyclopts converts, except that it would round `--epochs 2.5`."""
+    value = convert(kind, tokens)
+    if kind is int and convert(float, tokens) % 1:
+        raise ValueError("It must be a whole number.")
+    return value
+
+
 def _app(name: str, **options: Any) -> App:
     """A parser that leaves exiting to `main`."""
     staying: dict[str, Any] = {"exit_on_error": False, "suppress_keyboard_interrupt": False}
-    return App(name, default_parameter=Parameter(negative=()), result_action="return_value", **staying, **options)
+    return App(
+        name,
+        default_parameter=Parameter(negative=(), converter=_converted),
+        result_action="return_value",
+        **staying,
+        **options,
+    )
 
 
 app = _app("ranvier", help="Neural networks for the computer you already have.", version=lambda: version("ranvier"))

@@ -56,6 +56,8 @@ class RunFolder(Generic[Settings]):
     def __init__(self, system: str, settings: Settings) -> None:
         self.system, self.settings = system, settings
         self.path = Path(settings.out).expanduser() if settings.out else self._default_path()
+        if self.path.is_file():
+            raise RunFolderError(f"--out names a folder for the results, but {self.path} is a file.")
         if settings.resume:
             self.settings = self._as_begun(settings)
         elif any(file.exists() for file in (self.result, self.model, self.report, self.checkpoint)):

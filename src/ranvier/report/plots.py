@@ -97,7 +97,7 @@ def confusion_matrix(labels: Array, guesses: Array, classes: Sequence[object]) -
 def image_grid(images: Array, captions: Sequence[str] = (), columns: int = 8, signed: bool = False) -> Figure:
     """Grey or colour (N, C, H, W) images on one scale. With `signed`, as for filters, red is above 0 and blue below."""
     rows = max(1, math.ceil(len(images) / columns))
-    letters = 100 // columns
+    letters = 112 // columns
     wrapped = ["\n".join(textwrap.fill(_label(line), letters) for line in text.split("\n")) for text in captions]
     caption_height = 0.17 * max((text.count("\n") + 1 for text in wrapped), default=0)
     figure = Figure((_WIDTH, rows * (_WIDTH / columns + caption_height)))

@@ -12,7 +12,7 @@ from ranvier.nn import Module
 from ranvier.report.table import Table, Tabular
 from ranvier.training.batches import Rows, labelled
 from ranvier.training.objective import Loss, choose_loss
-from ranvier.training.probe import Snapshot, check_model, float_type, layers_of, watching
+from ranvier.training.probe import Snapshot, check_model, layers_of, watching
 from ranvier.training.steps import as_tensors
 
 _MOST_SHOWN = 6
@@ -63,7 +63,7 @@ def _brief(values: Array) -> str:
 def backprop_step(model: Module, x: Any, y: Any, *, loss: str | Loss | None = None, lr: float = 0.1) -> BackpropStep:
     """What one step of gradient descent on the batch `x`, `y` computes in each layer. The model is left unchanged."""
     check_model(model)
-    rows = labelled(x, y, None, float_type(model))
+    rows = labelled(x, y, None, model)
     if not isinstance(rows, Rows):
         raise TypeError("backprop_step shows one batch. Pass arrays, such as those of next(iter(loader)).")
     inputs, target, _ = as_tensors(rows.take(slice(None)))

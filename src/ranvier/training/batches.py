@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ranvier.core.dispatch import is_tensor
-from ranvier.core.dtypes import DType, float32, int64
+from ranvier.core.dtypes import DType, float32, int64, uint8
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array
 from ranvier.core.random import Generator, default_generator
-from ranvier.training.probe import Snapshot
+from ranvier.nn import Module
+from ranvier.training.probe import Snapshot, float_type, reads_only_floats
 from ranvier.utils.data import DataLoader, Dataset
 
 EVALUATION_BATCH = 256
@@ -58,9 +59,9 @@ def as_columns(data: Any, name: str) -> tuple[Array, ...]:
     return tuple(columns)
 
 
-def _ready(array: Array, dtype: DType) -> Array:
-    """`array` in a type that a model of float type `dtype` can use."""
-    if array.dtype.kind == "f":
+def _ready(array: Array, dtype: DType, as_floats: bool = False) -> Array:
+    """`array` in a type that a model of float type `dtype` can use. Bytes are pixels, which the user must scale."""
+    if array.dtype.kind == "f" or (as_floats and array.dtype != uint8):
         return array.astype(dtype, copy=False)
     return array if array.dtype.itemsize == 1 else array.astype(int64, copy=False)
 
@@ -123,6 +124,7 @@ class Rows:
     weights: Array | None
     chosen: Array
     dtype: DType
+    has_float_inputs: bool
     batch_size: int | None = EVALUATION_BATCH
     shuffle: bool = False
     joins_lone_row: bool = False
@@ -130,7 +132,7 @@ class Rows:
     generators = ()
 
     @classmethod
-    def of(cls, x: Any, y: Any, sample_weight: Any, dtype: DType) -> Self:
+    def of(cls, x: Any, y: Any, sample_weight: Any, model: Module) -> Self:
         inputs, targets = as_columns(x, "x"), () if y is None else as_columns(y, "y")
         weights = None if sample_weight is None else checked_weights(sample_weight, "sample_weight")
         given = {"x": inputs, "y": targets, "sample_weight": () if weights is None else (weights,)}
@@ -140,7 +142,7 @@ class Rows:
                     raise ShapeError(
                         f"x has {len(inputs[0])} rows, but {name} has {len(column)}. Each needs one an example."
                     )
-        return cls(inputs, targets, weights, np.arange(len(inputs[0])), dtype)
+        return cls(inputs, targets, weights, np.arange(len(inputs[0])), float_type(model), reads_only_floats(model))
 
     def only(self, rows: Any) -> Self:
         return dataclasses.replace(self, chosen=self.chosen[rows])
@@ -166,7 +168,7 @@ class Rows:
     def take(self, rows: Array | slice) -> Batch:
         dtype = self.dtype
         return Batch(
-            tuple([_ready(column[rows], dtype) for column in self.inputs]),
+            tuple([_ready(column[rows], dtype, self.has_float_inputs) for column in self.inputs]),
             _one_or_all([_ready(column[rows], dtype) for column in self.targets]),
             None if self.weights is None else self.weights[rows],
         )
@@ -242,13 +244,13 @@ Source = Rows | Loaded
 Augmentation = Callable[[Array, np.random.Generator], Array]
 
 
-def labelled(x: Any, y: Any, sample_weight: Any, dtype: DType, joins_lone_row: bool = False) -> Source:
+def labelled(x: Any, y: Any, sample_weight: Any, model: Module, joins_lone_row: bool = False) -> Source:
     """The source of batches for data with targets."""
     if isinstance(x, DataLoader):
         if y is not None or sample_weight is not None:
             raise ValueError("A DataLoader brings its own targets, so y and sample_weight must be left out.")
-        return Loaded(x, dtype, joins_lone_row)
-    rows = Rows.of(x, y, sample_weight, dtype)
+        return Loaded(x, float_type(model), joins_lone_row)
+    rows = Rows.of(x, y, sample_weight, model)
     if y is None:
         raise ValueError("Targets are missing. Pass y beside x (x again, for an autoencoder), or a DataLoader as x.")
     if not len(rows.chosen):

@@ -12,13 +12,12 @@ import numpy as np
 
 from ranvier import nn, optim
 from ranvier.core.context import enable_grad
-from ranvier.core.dtypes import DType
 from ranvier.core.random import default_generator
 from ranvier.training.batches import Augmentation, ClassWeights, Rows, Source, check_count, labelled
 from ranvier.training.history import History
 from ranvier.training.loop import Callback, Loop, Place
 from ranvier.training.objective import Loss, Metrics, Objective, Penalty, choose_loss, choose_metrics
-from ranvier.training.probe import check_model, float_type, in_mode
+from ranvier.training.probe import check_model, in_mode
 from ranvier.training.progress import progress_for
 from ranvier.training.schedules import SPANNING, Schedule, scheduling
 from ranvier.training.scoring import Scorer
@@ -102,9 +101,8 @@ def fit(
             raise TypeError(f"{name} takes a function, but got {function!r:.80}.")
     path = _checkpoint_path(checkpoint, resume)
 
-    dtype = float_type(model)
-    data = labelled(x, y, sample_weight, dtype, joins_lone_row=any(map(_is_batch_norm, model.modules())))
-    data, held_out = _with_validation(data, validation, dtype)
+    data = labelled(x, y, sample_weight, model, joins_lone_row=any(map(_is_batch_norm, model.modules())))
+    data, held_out = _with_validation(data, validation, model)
     data, held_out, is_weighted = _weighed(_batched(data, batch_size, shuffle), held_out, class_weight)
 
     loss = choose_loss(loss, loss is None and data.has_labels)
@@ -181,7 +179,7 @@ def _seed_for(data: Source, augment: Augmentation | None) -> int:
     return int(default_generator.bits(()).item()) if is_needed else 0
 
 
-def _with_validation(data: Source, validation: Any, dtype: DType) -> tuple[Source, Source | None]:
+def _with_validation(data: Source, validation: Any, model: nn.Module) -> tuple[Source, Source | None]:
     if validation is None:
         return data, None
     if isinstance(validation, float | np.floating | Split):
@@ -190,9 +188,9 @@ def _with_validation(data: Source, validation: Any, dtype: DType) -> tuple[Sourc
         split = validation if isinstance(validation, Split) else hold_out(data.targets[0], float(validation))
         return data.only(split.train), data.only(split.validation)
     if isinstance(validation, DataLoader):
-        return data, labelled(validation, None, None, dtype)
+        return data, labelled(validation, None, None, model)
     if isinstance(validation, tuple | list) and len(validation) in (2, 3):
-        return data, labelled(validation[0], validation[1], validation[2] if len(validation) > 2 else None, dtype)
+        return data, labelled(validation[0], validation[1], validation[2] if len(validation) > 2 else None, model)
     raise ValueError(
         f"validation is a fraction, a hold_out(...) split, (x, y) or a DataLoader, but got {validation!r:.80}."
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from ranvier import nn
 from ranvier.core.context import no_grad
-from ranvier.core.dtypes import DType
+from ranvier.core.dtypes import DType, int64
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Shape
 from ranvier.core.ops.creation import zeros
@@ -66,13 +66,15 @@ def _spelt(shape: Shape | None) -> str:
     return "not used" if shape is None else " x ".join(map(str, shape)) or "1"
 
 
-def _connections(layer: Any, input: Tensor, output: Tensor) -> int | None:
+def _connections(layer: Any, input: Tensor | None, output: Tensor | None) -> int | None:
     """How many times a weight or bias is used for one example."""
     if hasattr(layer, "count_connections"):
         return int(layer.count_connections(input, output))
     size = sum(parameter.numel() for parameter in layer.parameters(recurse=False))
     if not size:
         return 0
+    if input is None or output is None:  # The layer was called with keywords, or returns no tensor.
+        return None
     weight: Any = getattr(layer, "weight", None)
     if isinstance(layer, nn.ConvTranspose2d):  # Each input value is spread through the filters of its channel.
         return input.numel() * math.prod(weight.shape[1:]) + (0 if layer.bias is None else output.numel())
@@ -99,7 +101,7 @@ def summary(model: nn.Module, input_shape: int | Sequence[int], dtype: DType | N
 
     A connection is one use of a weight or bias, so shared weights have more connections than parameters. A layer of
     your own states its count in a method `count_connections(self, input, output)`, which gets a batch of one, and
-    which includes any layers inside it. Pass `dtype=rv.int64` for a model that reads token numbers.
+    which includes any layers inside it. The input is float unless the first layer is an embedding or `dtype` says.
     """
     check_model(model)
     sizes = np.atleast_1d(input_shape)
@@ -109,9 +111,11 @@ def summary(model: nn.Module, input_shape: int | Sequence[int], dtype: DType | N
     wholes = [module for module in model.modules() if hasattr(module, "count_connections")]
     parts = {id(part) for whole in wholes for part in whole.modules() if part is not whole}
     layers = [(name, layer) for name, layer in layers_of(model) if id(layer) not in parts]
+    if dtype is None:
+        dtype = int64 if isinstance(layers[0][1], nn.Embedding) else float_type(model)
     with in_mode(model, training=False), no_grad(), Snapshot(model.buffers()), watching(layers) as calls:
         try:
-            model(zeros(1, *shape, dtype=float_type(model) if dtype is None else dtype))
+            model(zeros(1, *shape, dtype=dtype))
         except ShapeError as error:
             error.add_note(f"summary ran the model on shape {(1, *shape)}: input_shape leaves out the batch.")
             raise

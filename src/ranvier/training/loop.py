@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ranvier.core.errors import TraceError
 from ranvier.core.random import default_generator
 from ranvier.core.tensor import Tensor
 from ranvier.io import load, save
@@ -166,6 +167,9 @@ class Loop:
         try:
             with self.interrupt.allowed():
                 self.step(*batch)
+        except TraceError as error:
+            error.add_note("rv.fit(..., compile=False) trains without compiling.")
+            raise
         except KeyboardInterrupt:
             # A compiled step happens wholly or not at all, but a DataLoader has already drawn for this batch.
             self.is_between_steps = isinstance(self.data, Rows) and self.objective.totals.tolist() == before
@@ -223,8 +227,8 @@ class Loop:
         if self.good_weights and self.good_batch and not (self._has_finite_weights() and self._passes(self.good_batch)):
             self.model.load_state_dict(self.good_weights)
             self.optimizer.state.clear()
-            lost = (self.steps - 1) % _STEPS_BETWEEN_COPIES + 1
-            kept = f"The weights were put back by {lost} steps, to some that gave a finite loss."
+            copied = self.steps - (self.steps - 1) % _STEPS_BETWEEN_COPIES
+            kept = f"The weights were put back to those before step {copied} of {self.steps}, whose loss was finite."
         if batch is not None and not batch.is_finite:
             cause = "The data holds NaN or infinite values: fill them in, or leave out their rows."
         else:

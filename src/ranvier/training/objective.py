@@ -145,8 +145,10 @@ class Objective:
     def count(self, value: Tensor, output: Any, target: Any, weights: Tensor | None) -> None:
         rows = _rows(target)
         parts = [value.detach().double() * (1 if self.is_summed else rows), rows if weights is None else weights.sum()]
-        for metric in self.metrics.values():
+        for name, metric in self.metrics.items():
             result = metric(output, target)
+            if not isinstance(result, Tensor | tuple):
+                raise TypeError(f"The metric {name!r} must return a tensor, but returned a {type(result).__name__}.")
             parts += result if isinstance(result, tuple) else (result.detach().double().mean() * rows, rows)
         self.totals.add_(stack([tensor(part, float64) for part in parts]))
 

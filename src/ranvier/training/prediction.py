@@ -40,7 +40,7 @@ def _windows(x: Any, model: nn.Module, batch_size: int) -> Iterator[tuple[tuple[
         for columns in Loaded(x, float_type(model)).columns():
             yield tuple(columns[:-1] or columns), 0
         return
-    rows = Rows.of(x, None, None, float_type(model))
+    rows = Rows.of(x, None, None, model)
     total = len(rows.chosen)
     for start in range(0, total or 1, batch_size):
         # The last batch reaches back to be a whole one, which saves compiling for another shape.
@@ -60,7 +60,7 @@ def _rows_of(output: Any, rows: int, start: int) -> Any:
             return output.detach().numpy()[None]
         raise ShapeError(
             f"Each output must have a row for each of the {rows} examples, but one has shape {output.shape}.\n"
-            "Return only the predictions, with the batch first."
+            "Return only predictions, with the batch first. A single example needs a batch of its own: x[None]."
         )
     return output.detach().numpy()[start:]
 

@@ -8,7 +8,8 @@ from ranvier.core.dispatch import is_tensor
 from ranvier.core.dtypes import DType, float32
 from ranvier.core.random import Generator, default_generator
 from ranvier.core.tensor import Tensor
-from ranvier.nn import Module
+from ranvier.nn import Embedding, Module
+from ranvier.nn.utils.rnn import PackedSequence
 
 Weights = dict[str, Tensor]
 
@@ -21,6 +22,12 @@ def check_model(model: Any) -> None:
 def float_type(model: Module) -> DType:
     """The type that `model` computes in, and that float data is converted to."""
     return next((tensor.dtype for tensor in model.parameters() if tensor.dtype.kind == "f"), float32)
+
+
+def reads_only_floats(model: Module) -> bool:
+    """Whether integer inputs can only be meant as amounts: all the layers are our own, and none looks up rows."""
+    kinds = {type(module) for module in model.modules()}
+    return Embedding not in kinds and all(kind.__module__.startswith("ranvier.nn.") for kind in kinds)
 
 
 def copy_weights(model: Module) -> Weights:
@@ -73,7 +80,7 @@ def _first_tensor(value: Any) -> Tensor | None:
     if isinstance(value, tuple | list | dict):
         parts = map(_first_tensor, value.values() if isinstance(value, dict) else value)
         return next((part for part in parts if part is not None), None)
-    return value if is_tensor(value) else None
+    return value.padded if isinstance(value, PackedSequence) else value if is_tensor(value) else None
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from ranvier.training.batches import as_columns, labelled
 from ranvier.training.fitting import fit
 from ranvier.training.history import History
 from ranvier.training.objective import L2, Loss, Metrics, Objective, Penalty, choose_loss, choose_metrics
-from ranvier.training.probe import check_model, float_type
+from ranvier.training.probe import check_model
 from ranvier.training.scoring import Scorer
 from ranvier.training.splits import Split, folds_of
 
@@ -31,7 +31,7 @@ def evaluate(
 ) -> dict[str, float]:
     """The mean loss and metrics of `model` on some data. The arguments are those of `fit`."""
     check_model(model)
-    data = labelled(x, y, None, float_type(model))
+    data = labelled(x, y, None, model)
     loss = choose_loss(loss, loss is None and data.has_labels)
     return Scorer(model, Objective(loss, choose_metrics(metrics, loss), False), compile)(data.batches())
 
