@@ -17,10 +17,15 @@ from ranvier.passes.totals import Total, add_total
 from ranvier.passes.views import Unfit, common_pieces, strided
 from ranvier.passes.workspace import Workspace
 
-_COPY_CYCLES, _TRANSPOSE_CYCLES, _HORIZONTAL_CYCLES = 300, 0.35, 6  # A kernel, an element, an output.
+_HORIZONTAL_CYCLES = 6  # To add up the lanes of one output.
 _CHUNK_BYTES = 256 * 1024  # Of both factors, so that they stay in the second level of cache while they are reused.
 _LARGEST_SPLIT_OUTPUT = 65536
 _WORTH_SKIPPING = 0.07  # The share of terms that are padding.
+
+
+def _transposing(node: Node) -> float:
+    """Cycles to copy a tensor into another layout. Each element costs more once the tensor outgrows the cache."""
+    return 300 + node.size * min(0.4 + node.size / 500_000, 2)
 
 
 def _cost(work: Workspace, node: Node, operands: list[Operand], lane: int) -> float:
@@ -33,13 +38,16 @@ def _cost(work: Workspace, node: Node, operands: list[Operand], lane: int) -> fl
         cycles = 1.2 * cycles + _HORIZONTAL_CYCLES * node.size
     else:
         cycles *= 2 if all(moves) else 1  # No loaded vector is used twice.
-        if work.preferences.inner(node) not in (None, lane):
-            cycles += _COPY_CYCLES + 1.2 * _TRANSPOSE_CYCLES * node.size
+        wanted = work.preferences.inner(node)
+        if wanted is None and lane != max(axis for axis in range(node.ndim) if sizes[axis] > 1):
+            cycles += _transposing(node)  # Some later reader is likely to want channels last after all.
+        elif wanted not in (None, lane):
+            cycles += 1.2 * _transposing(node)
     for operand in operands:
         axis, model = operand.lane_axis(lane), work.model(operand.node)
         views = [view for view, _ in work.copies.get(operand.node, [])] + ([] if model is None else [model])
         if views and not any(fills_lanes(view, axis, work.lanes) for view in views):
-            cycles += _COPY_CYCLES + _TRANSPOSE_CYCLES * operand.node.size
+            cycles += _transposing(operand.node)
     return cycles
 
 

@@ -99,10 +99,15 @@ def _side(node: Node, kernel: int, side: int, cell: int, phase: int, tap: int) -
 def _spread(node: Node, maps: Node, filters: Node) -> Node:
     geometry: Geometry = node.attrs["geometry"]
     if any(stride > 1 and gap > 1 for stride, gap in zip(geometry.stride, geometry.dilation)):
-        dense = _dilated(filters, geometry)
+        dense = _spaced(filters, (*filters.shape[:2], *geometry.span(filters.shape[2:])), geometry.dilation)
         return _spread(
             Node(SPREAD, maps, dense, geometry=geometry._replace(dilation=(1, 1)), size=node.shape[2:]), maps, dense
         )
+    if (
+        filters.shape[2:] == (1, 1) and geometry.stride != (1, 1) and geometry.padding == (0, 0)
+    ):  # Most pixels get nothing.
+        reached = Node(SPREAD, maps, filters, geometry=Geometry(groups=geometry.groups), size=maps.shape[2:])
+        return _spaced(_spread(reached, maps, filters), node.shape, geometry.stride)
     outs, ins = filters.shape[0] // geometry.groups, filters.shape[1]
     n, y, phase_y, x, phase_x, group, channel, i, j, out = range(10)
     down, across = _side(node, filters.shape[2], 0, y, phase_y, i), _side(node, filters.shape[3], 1, x, phase_x, j)
@@ -118,10 +123,10 @@ def _spread(node: Node, maps: Node, filters: Node) -> Node:
     return Node(SLICE, images, region=tuple(map(range, node.shape)))
 
 
-def _dilated(filters: Node, geometry: Geometry) -> Node:
-    shape = (*filters.shape[:2], *geometry.span(filters.shape[2:]))
-    region = tuple(range(0, size, gap) for size, gap in zip(shape, (1, 1, *geometry.dilation)))
-    return Node(OVERWRITE, Node(EXPAND, literal(0, filters.dtype), shape=shape), filters, region=region)
+def _spaced(images: Node, shape: Shape, gaps: Shape) -> Node:
+    """`images` with their pixels `gaps` apart, among zeros."""
+    region = tuple(range(0, size * gap, gap) for size, gap in zip(images.shape, (1, 1, *gaps)))
+    return Node(OVERWRITE, Node(EXPAND, literal(0, images.dtype), shape=shape), images, region=region)
 
 
 def _argmax(node: Node, x: Node) -> Node:

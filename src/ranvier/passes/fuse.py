@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from ranvier.passes.kernels import Expr, Kernel, Task, moved, rebuild
-from ranvier.passes.views import Buffer, Unfit, View, common_pieces
+from ranvier.passes.kernels import Expr, Kernel, Task, moved, rebuild, views_of
+from ranvier.passes.views import Buffer, Unfit, View, common_pieces, run_crosswise
 
 _LARGEST_KERNEL = 250  # Expressions.
 _TINY = 64  # Elements, below which vectors do not matter.
@@ -144,7 +144,7 @@ def _with_total(first: Kernel, second: Kernel) -> Kernel:
     theirs = _accesses(second.inside, "load")
     if first.is_elementwise:
         inner = moved(first.stores, _alignment(_accesses(first.stores, "store"), theirs))
-        if any(_view(expr).inner != view.inner for expr in inner for view in theirs if view == _view(inner[0])):
+        if run_crosswise([*theirs, *views_of(*inner)]):
             raise Unfit
         stores = []
     else:

@@ -15,6 +15,7 @@ from ranvier.passes.views import CACHE_LINE, Buffer, View, row_major, strided
 
 # Rows this many bytes apart compete for a few cache sets, so one line of padding goes between them.
 _ALIASING_ROWS, _ALIASING_PLANES = 1024, 4096
+_MOST_ALIGNING = 1.3  # Rows grow by up to this much to start on a cache line, so that no vector spans two.
 
 
 def allocate(
@@ -22,11 +23,13 @@ def allocate(
 ) -> View:
     """Scratch memory for `shape`, with its axes in `order`, outermost first."""
     order = [axis for axis in order if shape[axis] > 1]
-    strides, extent = [0] * len(shape), 1
+    strides, extent, line = [0] * len(shape), 1, CACHE_LINE // dtype.itemsize
     for depth, axis in enumerate(reversed(order)):
+        if depth == 1 and extent * _MOST_ALIGNING >= (aligned := -(-extent // line) * line):
+            extent = aligned
         period = _ALIASING_ROWS if depth == 1 else _ALIASING_PLANES if axis == order[0] else 0
         if period and extent * dtype.itemsize % period == 0:
-            extent += CACHE_LINE // dtype.itemsize
+            extent += line
         strides[axis] = extent
         extent *= shape[axis]
     zeros = border and (border, shape, tuple(strides), dtype, is_private)

@@ -15,7 +15,7 @@ from ranvier.core.graph import Node, Shape
 from ranvier.core.ops.reduction import SUM
 from ranvier.passes.kernels import Expr, Kernel, Limit, load, moved, store, views_of, walk
 from ranvier.passes.layout import allocate, allocate_like, axis_order
-from ranvier.passes.views import Affine, View, common_pieces, loop, row_major
+from ranvier.passes.views import Affine, View, common_pieces, loop, row_major, run_crosswise
 from ranvier.passes.workspace import Workspace, leader
 
 _CHUNK_ELEMENTS = 16384  # Of input, so that a chunk stays in the first or second level of cache.
@@ -116,6 +116,8 @@ def lower_total(work: Workspace, node: Node) -> Expr:
     (source,), dims = node.inputs, node.attrs["dims"]
     kept = [axis for axis in range(source.ndim) if axis not in dims]
     shape, depth = tuple(source.shape[axis] for axis in kept), tuple(source.shape[axis] for axis in dims)
+    if run_crosswise(views_of(work.values[source])):
+        work.in_memory(source)  # Only elementwise kernels transpose well.
     term = work.rearranged(source, lambda view: view.permute([*kept, *dims]))
     model = leader(term)
     if _is_small_window(term, model, shape, depth):

@@ -169,6 +169,22 @@ def row_major(buffer: Buffer | None, shape: Shape) -> View:
     return strided(buffer, [math.prod(shape)], [1]).reshape(shape)
 
 
+def run_crosswise(views: Iterable[View]) -> bool:
+    """Whether the views that repeat nothing disagree on their innermost axis, so that walking them is a transposition."""
+    full = [view for view in views if view.buffer is not None and view.footprint == math.prod(view.shape)]
+    return len(set(map(_innermost_run, full))) > 1
+
+
+def _innermost_run(view: View) -> tuple[int, int] | None:
+    """The axis of the run with the shortest stride, and how many positions along that axis one of its steps is."""
+    runs = [
+        (abs(run.stride), (axis, math.prod(inner.size for inner in runs[place + 1 :])))
+        for axis, runs in enumerate(view.axes)
+        for place, run in enumerate(runs)
+    ]
+    return min(runs)[1] if runs else None
+
+
 def common_pieces(shape: Shape, views: Iterable[View]) -> list[list[int]]:
     """For each axis, the sizes to split it into so that every view has one stride for each piece."""
     cuts = [{1, size} for size in shape]

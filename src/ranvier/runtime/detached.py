@@ -2,20 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from ranvier.backends.choice import Runnable, build
-from ranvier.core.graph import Array, Graph, Node
+from ranvier.backends.memory import Layout
+from ranvier.core.graph import INPUT, Array, Graph, Node
 
-_MOST_PROGRAMS = 4
+_MOST_PROGRAMS = 16
+_strides_of = attrgetter("strides")
+
+# For each output, the layout that it must have, or None for any.
+Wanted = tuple[Layout | None, ...]
+
+
+def _allocator(program: Runnable, position: int, node: Node) -> Callable[[], Array]:
+    layout = program.layouts.get(position)
+    return partial(np.empty, node.shape, node.dtype) if layout is None else layout.empty
 
 
 def empty_outputs(program: Runnable, nodes: Sequence[Node], first: int) -> list[Array]:
-    layouts = program.layouts
-    return [layouts[n].empty() if n in layouts else np.empty(x.shape, x.dtype) for n, x in enumerate(nodes, first)]
+    return [_allocator(program, position, node)() for position, node in enumerate(nodes, first)]
+
+
+class _Built(NamedTuple):
+    program: Runnable
+    allocators: list[Callable[[], Array]]  # For the program's arguments after the inputs.
+    places: list[int]  # Of the graph's outputs among those.
 
 
 class Detached:
@@ -23,17 +41,54 @@ class Detached:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._programs: dict[tuple[tuple[int, ...], ...], Runnable] = {}
+        self._built: dict[Hashable, _Built] = {}
 
-    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
-        graph, first = self._graph, len(inputs)
-        inputs = [x if x.flags.aligned and min(x.strides, default=0) >= 0 else x.copy() for x in inputs]
-        key = tuple([x.strides for x in inputs])
-        program = self._programs.get(key)
-        if program is None:
-            strides = tuple((n, tuple(stride // x.itemsize for stride in x.strides)) for n, x in enumerate(inputs))
-            program = build(replace(graph, free=frozenset(range(first, first + len(graph.outputs))), strides=strides))
-            self._programs = dict(list(self._programs.items())[1 - _MOST_PROGRAMS :]) | {key: program}
-        outputs = empty_outputs(program, graph.outputs, first)
-        program.run((*inputs, *outputs))
-        return outputs
+    def __call__(self, inputs: Sequence[Array], wanted: Wanted = ()) -> list[Array] | None:
+        """The outputs, or None if the graph's condition fails."""
+        for array in inputs:
+            if not array.flags.aligned:
+                return self([x if x.flags.aligned else x.copy() for x in inputs], wanted)
+        strides = tuple(map(_strides_of, inputs))
+        built = self._built.get((strides, wanted))
+        if built is None:
+            if any(min(steps, default=0) < 0 for steps in strides):
+                return self([x.copy() if min(x.strides, default=0) < 0 else x for x in inputs], wanted)
+            built = self._keep((strides, wanted), self._build(inputs, wanted))
+        program, allocators, places = built
+        outputs = [allocate() for allocate in allocators]
+        return [outputs[place] for place in places] if program.run((*inputs, *outputs)) else None
+
+    def preferred(self, inputs: Sequence[Array], free: Sequence[int]) -> dict[int, Layout]:
+        """The layouts that suit the inputs at the positions `free`, when the others lie as they do here."""
+        inputs = [x.copy() if min(x.strides, default=0) < 0 or not x.flags.aligned else x for x in inputs]
+        built = self._build(inputs, (), free)
+        layouts = {n: layout for n, layout in built.program.layouts.items() if n in free}
+        strides = [layouts[n].empty().strides if n in layouts else x.strides for n, x in enumerate(inputs)]
+        self._keep((tuple(strides), ()), built)
+        return layouts
+
+    def _keep(self, key: Hashable, built: _Built) -> _Built:
+        self._built = dict(list(self._built.items())[1 - _MOST_PROGRAMS :]) | {key: built}
+        return built
+
+    def _build(self, inputs: Sequence[Array], wanted: Wanted, free: Sequence[int] = ()) -> _Built:
+        """An output whose layout is given becomes the update of one more input, which lies that way."""
+        nodes, first = self._graph.outputs, len(inputs)
+        given = {n: layout for n, layout in enumerate(wanted) if layout is not None}
+        others, last = [n for n in range(len(nodes)) if n not in given], first + len(given)
+        strides = [(n, tuple(step // x.itemsize for step in x.strides)) for n, x in enumerate(inputs) if n not in free]
+        graph = replace(
+            self._graph,
+            inputs=(*self._graph.inputs, *(Node(INPUT, shape=nodes[n].shape, dtype=nodes[n].dtype) for n in given)),
+            outputs=tuple(nodes[n] for n in others),
+            updates=tuple(enumerate((nodes[n] for n in given), first)),
+            free=frozenset([*free, *range(last, last + len(others))]),
+            strides=(*strides, *enumerate((layout.strides for layout in given.values()), first)),
+        )
+        program, order = build(graph), [*given, *others]
+        allocators = [_allocator(program, position, node) for position, node in enumerate(graph.outputs, last)]
+        return _Built(
+            program,
+            [*(layout.empty for layout in given.values()), *allocators],
+            sorted(range(len(order)), key=order.__getitem__),
+        )

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+import weakref
+from collections.abc import Container, Iterable, Sequence
+from itertools import compress
+from operator import attrgetter
 
 import numpy as np
 
@@ -14,9 +17,10 @@ from ranvier.core.ops.creation import COUNT
 from ranvier.core.ops.movement import EXPAND, PERMUTE, RESHAPE, SLICE, UNFOLD
 from ranvier.core.tensor import Tensor
 from ranvier.core.trace import Trace
-from ranvier.runtime.detached import Detached
+from ranvier.runtime.detached import Detached, Wanted
 
 _FREE_TO_REDO = frozenset({LITERAL, COUNT, RESHAPE, PERMUTE, EXPAND, SLICE, UNFOLD})
+_layout_of = attrgetter("_layout")
 
 
 def is_differentiable(result: Tensor) -> bool:
@@ -34,7 +38,7 @@ class Backward:
     def __init__(
         self, trace: Trace, results: list[Tensor], sources: list[Tensor], lasting: Container[Node], precision: str
     ) -> None:
-        seeds = [Node(INPUT, shape=result.shape, dtype=result.dtype) for result in results]
+        self._seeds = seeds = [Node(INPUT, shape=result.shape, dtype=result.dtype) for result in results]
         with tracing(trace):
             found = autograd.grad(results, sources, [cell.wrap(seed) for seed in seeds], allow_unused=True)
         self.reaches = [gradient is not None for gradient in found]
@@ -49,9 +53,15 @@ class Backward:
         self.kept = [node for node in needed if node not in lasting and node not in trace.constants]
         self._run = Detached(Graph((*seeds, *self.borrowed, *self.kept), tuple(outputs), precision=precision))
 
-    def attach(self, results: Sequence[Tensor], sources: Sequence[Tensor], saved: list[Array]) -> None:
-        """Put one call on the tape. `saved` holds the values of `borrowed`, then of `kept`."""
-        zeros = [(result.shape, result.dtype) for result in results]
+    def attach(
+        self,
+        results: Sequence[Tensor],
+        sources: Sequence[Tensor],
+        saved: list[Array],
+        lenders: Iterable[Tensor] = (),
+    ) -> None:
+        """Put one call on the tape. `saved` holds the values of `borrowed`, then of `kept`, some from `lenders`."""
+        layouts = self.layouts(sources)
 
         def pullback(
             record: autograd.Record, gradients: list[Tensor | None], wanted: list[bool]
@@ -59,9 +69,41 @@ class Backward:
             if context.grad_enabled or context.trace is not None:
                 raise GradientError("To differentiate twice, do it inside the compiled function or without rv.compile.")
             assert record.values is not None
-            seeds = [np.zeros(*zero) if g is None else cell.peek(g, "backward()") for g, zero in zip(gradients, zeros)]
-            found = iter(self._run([*seeds, *record.values]))
-            answers = [cell.wrap(next(found)) if reaches else None for reaches in self.reaches]
-            return [answer if wants else None for answer, wants in zip(answers, wanted)]
+            return [g if wants else None for g, wants in zip(self(gradients, record.values, layouts), wanted)]
 
-        autograd.Record("compiled", pullback, sources, results).values = saved
+        hold(autograd.Record("compiled", pullback, sources, results, saves=False), saved, lenders)
+
+    def layouts(self, sources: Sequence[Tensor]) -> Wanted:
+        """A weight's gradient is to lie as the weight does, which is how the update reads it."""
+        return tuple(compress(map(_layout_of, sources), self.reaches))
+
+    def __call__(self, gradients: list[Tensor | None], saved: list[Array], layouts: Wanted) -> list[Tensor | None]:
+        """The gradient of each source, from those of the results and the values of `borrowed` and `kept`."""
+        seeds = [
+            np.zeros(seed.shape, seed.dtype) if g is None else cell.peek(g, "backward()")
+            for g, seed in zip(gradients, self._seeds)
+        ]
+        found = iter(self._run(seeds + saved, layouts) or ())
+        return [cell.wrap(next(found)) if reaches else None for reaches in self.reaches]
+
+
+class _Saved(list[Array]):
+    """What a record saved, in a list that its lenders can watch the end of."""
+
+    __slots__ = ("__weakref__",)
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+
+def hold(record: autograd.Record, values: list[Array], lenders: Iterable[Tensor]) -> None:
+    """Have `record` save `values`. Those of `lenders` count as shared only until the backward pass frees them.
+
+    An update that follows can therefore write to the weights in place, instead of copying them first.
+    """
+    record.values = saved = _Saved(values)
+    for tensor in lenders:
+        base = cell.root(tensor)
+        if base._foreign:
+            record._keep(tensor)
+        elif base._shared is not True:
+            loans = base._shared = base._shared or set()
+            loans.add(weakref.ref(saved, loans.discard))

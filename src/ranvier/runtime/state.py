@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
+from itertools import compress, count
+from operator import attrgetter, is_not
 
 from ranvier.backends.memory import Layout
 from ranvier.core import cell
@@ -30,11 +31,17 @@ class StateBinding:
             tensor._version += 1
         if list(map(_layout_of, tensors)) == self._layouts and not any(map(_is_shared, written)):
             return list(map(_value_of, tensors)), []
-        if any((t.shape, t.dtype) != (node.shape, node.dtype) for t, node in zip(tensors, self._nodes)):
-            raise Stale
-        arrays = [self._arranged(tensor, position) for position, tensor in enumerate(tensors)]
-        pairs = zip(written, arrays[self._first_written :])
-        return arrays, [(tensor, array) for tensor, array in pairs if array is not tensor._value]
+        # Gradients from outside are new on every call, so only the tensors that need it are looked at.
+        unsure = list(compress(count(), map(is_not, map(_layout_of, tensors), self._layouts)))
+        arrays, copies = list(map(_value_of, tensors)), []
+        for n in unsure:
+            if arrays[n].shape != self._nodes[n].shape or arrays[n].dtype != self._nodes[n].dtype:
+                raise Stale
+        for n in sorted({*unsure, *compress(count(self._first_written), map(_is_shared, written))}):
+            arrays[n] = self._arranged(tensors[n], n)
+            if n >= self._first_written and arrays[n] is not tensors[n]._value:
+                copies.append((tensors[n], arrays[n]))
+        return arrays, copies
 
     def _arranged(self, tensor: Tensor, position: int) -> Array:
         layout, array, is_written = self._layouts[position], tensor._value, position >= self._first_written
@@ -46,8 +53,13 @@ class StateBinding:
             return array.copy() if tensor._foreign else tensor._value
         if tensor._foreign:  # The user's array has to stay the tensor's memory.
             return layout.copy(array) if is_written or not layout.holds(array) else array
-        if (is_written and (tensor._shared or tensor._layout is not layout)) or not layout.holds(array):
-            tensor._value, tensor._shared = layout.copy(array), False
-            tensor._version += 1
-        tensor._layout = layout
-        return tensor._value
+        return arrange(tensor, layout, afresh=is_written and bool(tensor._shared or tensor._layout is not layout))
+
+
+def arrange(tensor: Tensor, layout: Layout, afresh: bool = False) -> Array:
+    """Lay out a tensor that owns its memory, in new memory if `afresh` or if it does not lie that way already."""
+    if afresh or not layout.holds(tensor._value):
+        tensor._value, tensor._shared = layout.copy(tensor._value), False
+        tensor._version += 1
+    tensor._layout = layout
+    return tensor._value

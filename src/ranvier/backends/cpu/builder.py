@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -136,11 +137,30 @@ class Value:
 
 
 class Variable:
-    """A value that changes in a loop. LLVM keeps it in a register."""
+    """A value that changes in a loop, or a row of them. LLVM keeps a single one in a register."""
 
-    def __init__(self, start: Value) -> None:
-        self.type, self.place = start.type, start.code.stack(start.type)
-        self.value = start
+    def __init__(self, start: Value, count: int = 1) -> None:
+        self.type, self.place = start.type, start.code.stack(start.type, count)
+        with start.code.loop(0, count) as index:
+            self.at(index).value = start
+
+    @classmethod
+    def holding(cls, values: Sequence[Value]) -> Variable:
+        """A row of `values`, for a loop to pick from."""
+        row = cls.__new__(cls)
+        row.type, row.place = values[0].type, values[0].code.stack(values[0].type, len(values))
+        for index, value in enumerate(values):
+            row.at(index).value = value
+        return row
+
+    def at(self, index: int | Value) -> Variable:
+        """One of the row."""
+        if isinstance(index, int) and not index:
+            return self
+        other, code = copy.copy(self), self.place.code
+        step = code.constant(index, int64) if isinstance(index, int) else index
+        other.place = code.emit(self.place.type, f"getelementptr {self.type}, {self.place}, {step}")
+        return other
 
     @property
     def value(self) -> Value:

@@ -14,7 +14,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from ranvier.backends.cpu import body
-from ranvier.backends.cpu.builder import Type, Value, Variable
+from ranvier.backends.cpu.builder import Value, Variable
 from ranvier.backends.cpu.cursor import Cursor, Lanes, Span, count_tiles
 from ranvier.backends.cpu.functions import fma, paired_fma
 from ranvier.backends.cpu.machine import Machine
@@ -152,10 +152,6 @@ class Contraction:
 
     def _looped_epilogue(self, cursor: Cursor, extents: Counts, counts: Counts, totals: list[Value]) -> None:
         """Pass the tile through memory, so that the epilogue's code is written once."""
-        width = totals[0].width
-        tile = cursor.code.stack(Type(float32, width), len(totals))
-        for place, total in enumerate(totals):
-            tile.at(place * max(width, 1), float32).store(total)
+        tile = Variable.holding(totals)
         for here, lanes, number in self._over_tile(cursor, extents, counts):
-            total = tile.at(number * max(width, 1), float32).load(float32, width)
-            body.run(here, lanes, self.epilogue, {self.tiling.total: total})
+            body.run(here, lanes, self.epilogue, {self.tiling.total: tile.at(number).value})

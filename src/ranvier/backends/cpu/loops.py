@@ -7,14 +7,14 @@ import math
 import numpy as np
 
 from ranvier.backends.cpu import body
-from ranvier.backends.cpu.builder import Type, Value, Variable
+from ranvier.backends.cpu.builder import Value, Variable
 from ranvier.backends.cpu.cursor import Cursor, Lanes, Span, count_tiles, vector_width
 from ranvier.backends.cpu.functions import CYCLES, FUNCTIONS
 from ranvier.backends.cpu.machine import Machine
-from ranvier.core.dtypes import DType
 from ranvier.passes.nests import Nest
 
 _TILE_ELEMENTS = 2048  # Enough that finding a tile costs nothing beside working through it.
+_SIDE_BY_SIDE = 8  # Vectors of totals that grow together, so that their terms are read in the order of memory.
 _HORIZONTAL_CYCLES = 8
 
 
@@ -82,7 +82,8 @@ class Loops:
         for axis in sorted(extents, key=lambda axis: (axis != self.lane, -axis)):
             if axis != self.across:
                 unit = self.width if axis == self.lane else 1
-                extents[axis] = even_pieces(sizes[axis], max(room // unit, 1) * unit, unit)
+                least = _SIDE_BY_SIDE if axis == self.lane and self.nest.inside else 1
+                extents[axis] = even_pieces(sizes[axis], max(room // unit, least) * unit, unit)
                 room //= extents[axis]
         return extents
 
@@ -90,31 +91,40 @@ class Loops:
         lane = self.lane if self.lane in self.extents else None
         for corner, extents in cursor.tiles(self.extents, span):
             plain = {axis: extent for axis, extent in extents.items() if axis not in (lane, self.across)}
+            length = 1 if lane is None else extents[lane]
             with corner.loops(plain) as row:
-                for here, lanes, _ in row.vectors(lane, 1 if lane is None else extents[lane], self.width):
+                totals = self._totals(row, length)
+                for here, lanes, index in row.vectors(lane, length, self.width):
                     if self.across is not None:
                         self._write_block(here, lanes, self.across, extents[self.across])
-                    else:
-                        body.run(here, lanes, range(self.nest.inside, len(self.nest.code)), self._totals(here, lanes))
+                        continue
+                    values = {number: total.at(index).value for number, total in totals.items()}
+                    if lane != self.lane:
+                        values = {n: body.across_lanes(self.nest.code[n].op, value) for n, value in values.items()}
+                    body.run(here, lanes, range(self.nest.inside, len(self.nest.code)), values)
 
-    def _totals(self, cursor: Cursor, lanes: Lanes) -> dict[int, Value]:
+    def _totals(self, cursor: Cursor, length: int) -> dict[int, Variable]:
+        """Run the depth for a row of `length` outputs."""
         nest, code = self.nest, cursor.code
         if not nest.inside:
             return {}
-        starts = {n: _identity(nest.code[n].op, np.dtype(nest.code[n].dtype)) for n in nest.totals}
-        totals = {n: Variable(code.constant(starts[n], np.dtype(nest.code[n].dtype), self.width)) for n in nest.totals}
-        lane = None if self.lane in self.extents else self.lane
-        with cursor.loops({a: nest.sizes[a] for a in range(nest.outer, len(nest.sizes)) if a != lane}) as row:
-            for here, inner, _ in row.vectors(lane, 1 if lane is None else nest.sizes[lane], self.width):
-                values = body.run(here, lanes if lane is None else inner, range(nest.inside), {})
-                for number, total in totals.items():
-                    term = values[nest.code[number].args[0]]
-                    if inner.active < inner.width:
-                        term = inner.mask(code).where(term, starts[number])
+        is_across_lanes = self.lane is not None and self.lane >= nest.outer
+        count = -(-length // max(self.width, 1))
+        starts = {
+            n: code.constant(_identity(*nest.code[n][:2]), np.dtype(nest.code[n].dtype), self.width)
+            for n in nest.totals
+        }
+        totals = {number: Variable(start, count) for number, start in starts.items()}
+        with cursor.loops({a: nest.sizes[a] for a in range(nest.outer, len(nest.sizes)) if a != self.lane}) as row:
+            size = nest.sizes[self.lane or 0] if is_across_lanes else length
+            for here, lanes, index in row.vectors(self.lane, size, self.width):
+                values = body.run(here, lanes, range(nest.inside), {})
+                for number, several in totals.items():
+                    term, total = values[nest.code[number].args[0]], several.at(0 if is_across_lanes else index)
+                    if is_across_lanes and lanes.active < lanes.width:
+                        term = lanes.mask(code).where(term, starts[number])
                     total.value = FUNCTIONS["maximum" if nest.code[number].op == "max" else "add"](term, total.value)
-        if lane is None:
-            return {number: total.value for number, total in totals.items()}
-        return {number: body.across_lanes(nest.code[number].op, total.value) for number, total in totals.items()}
+        return totals
 
     def _write_block(self, cursor: Cursor, lanes: Lanes, across: int, count: int) -> None:
         assert lanes.axis is not None
@@ -126,12 +136,10 @@ class Loops:
             places = [cursor.moved(lanes.axis, lane).place(access) for lane in range(lanes.active)]
             rows = [body.load(place, dtype, 1, Lanes(across, width, count)) for place in places]
             rows += [code.constant(0, dtype, width)] * (width - lanes.active)
-            block = code.stack(Type(dtype, width), width)
-            for index, column in enumerate(_transposed(rows)[:count]):
-                block.at(index * width, dtype).store(column)
-            blocks[number] = block, dtype
+            columns = _transposed(rows)[:count]
+            blocks[number] = Variable.holding(columns)
         with code.loop(0, count) as step:
-            values = {n: block.at(step * width, dtype).load(dtype, width) for n, (block, dtype) in blocks.items()}
+            values = {n: block.at(step).value for n, block in blocks.items()}
             body.run(cursor.moved(across, step), lanes, range(len(self.nest.code)), values)
 
 
@@ -140,10 +148,10 @@ def even_pieces(size: int, most: int, unit: int = 1) -> int:
     return unit * math.ceil(size / math.ceil(size / most) / unit)
 
 
-def _identity(op: str, dtype: DType) -> float:
-    if op != "max" or dtype.kind == "b":
+def _identity(op: str, dtype: str) -> float:
+    if op != "max" or dtype == "bool":
         return 0
-    return -math.inf if dtype.kind == "f" else np.iinfo(dtype).min
+    return -math.inf if dtype.startswith("float") else np.iinfo(dtype).min
 
 
 def _transposed(rows: list[Value]) -> list[Value]:
