@@ -1,8 +1,10 @@
+import contextlib
 import os
 
 import pytest
 
 import ranvier as rv
+from ranvier.core import executor
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -14,3 +16,11 @@ def _own_kernel_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _seeded():
     rv.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _eager_is_the_reference(request):
+    """Where compiled code is compared with eager code, that runs on NumPy alone."""
+    is_engine = request.path.parent.name in ("core", "passes", "backends", "runtime")
+    with executor.reference() if is_engine and request.path.name != "test_eager.py" else contextlib.nullcontext():
+        yield

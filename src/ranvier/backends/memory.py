@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -13,11 +14,14 @@ from ranvier.core.graph import Array, Shape
 _ALIGNMENT = 128
 
 
+def _first_aligned(raw: Array) -> int:
+    """Memory starts on a cache line, so that no load of a whole vector register spans two."""
+    return -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % _ALIGNMENT  # Several times faster than raw.ctypes.
+
+
 def aligned_zeros(size: int, dtype: DType) -> Array:
-    """A vector that starts on a cache line, so that no load of a whole vector register spans two."""
     raw = np.zeros(size * dtype.itemsize + _ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % _ALIGNMENT
-    return raw[start : start + size * dtype.itemsize].view(dtype)
+    return np.ndarray(size, dtype, raw, _first_aligned(raw))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +32,18 @@ class Layout:
     dtype: DType
     strides: tuple[int, ...]
 
-    def over(self, memory: Array) -> Array:
-        return np.ndarray(self.shape, self.dtype, memory, strides=[s * self.dtype.itemsize for s in self.strides])
+    @cached_property
+    def steps(self) -> tuple[int, ...]:
+        """The strides in bytes."""
+        return tuple(stride * self.dtype.itemsize for stride in self.strides)
+
+    @cached_property
+    def _bytes(self) -> int:
+        return self.dtype.itemsize + sum((size - 1) * step for size, step in zip(self.shape, self.steps))
 
     def empty(self) -> Array:
-        extent = 1 + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides))
-        return self.over(aligned_zeros(extent, self.dtype))
+        raw = np.empty(self._bytes + _ALIGNMENT, np.uint8)
+        return np.ndarray(self.shape, self.dtype, raw, _first_aligned(raw), self.steps)
 
     def copy(self, array: Array) -> Array:
         result = self.empty()
@@ -41,8 +51,9 @@ class Layout:
         return result
 
     def holds(self, array: Array) -> bool:
-        steps = zip(self.shape, array.strides, self.strides)
-        return array.flags.aligned and all(size == 1 or has == wants * array.itemsize for size, has, wants in steps)
+        sides = zip(self.shape, array.strides, self.steps)
+        agrees = array.strides == self.steps or all(size == 1 or has == wants for size, has, wants in sides)
+        return agrees and array.flags.aligned
 
 
 layout = cache(Layout)

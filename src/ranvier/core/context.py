@@ -22,7 +22,7 @@ class _Context(threading.local):
     trace: Trace | None = None
 
     def __init__(self) -> None:
-        # Overflow and 0/0 are values here, not warnings. Entering a prepared context is ten times cheaper than errstate.
+        # Overflow and 0/0 are values here, not warnings. A prepared context is far cheaper than errstate.
         self.quiet = contextvars.Context()
         self.quiet.run(np.seterr, all="ignore")
 

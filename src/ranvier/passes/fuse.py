@@ -26,7 +26,7 @@ class _Group:
 
 
 def fuse(tasks: list[Task], needed: set[Buffer]) -> list[Task]:
-    """The same work in fewer tasks. Besides the program's arguments, only the `needed` buffers are sure to be stored."""
+    """The same work in fewer tasks. Only arguments and the `needed` buffers are sure to be stored."""
     groups: list[_Group] = []
     writers: dict[Buffer, list[_Group]] = defaultdict(list)
     readers: dict[Buffer, list[_Group]] = defaultdict(list)

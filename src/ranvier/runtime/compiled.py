@@ -116,7 +116,7 @@ class Compiled(Wrapper):
         return any(not replay.interpreted_calls for replay in self._replays[signature])
 
     def explain(self) -> Explanation:
-        """The kernels of the last call, each with its time and its share of the processor's peak. Nothing is changed."""
+        """The kernels of the last call, each with its time and share of peak. No state is changed."""
         from ranvier.runtime.explain import explain
 
         if self._last is None:

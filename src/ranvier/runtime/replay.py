@@ -158,15 +158,10 @@ class Replay:
     def _attach(
         self, backward: Backward, tensors: list[Tensor], arguments: Arguments, arrays: tuple[Array, ...]
     ) -> None:
-        state, saved = self.effects.tensors(), []
-        for position in self._borrowed:
-            is_users = position < len(state) and cell.root(state[position])._foreign
-            saved.append(arrays[position].copy() if is_users else arrays[position])
-        for tensor in state[: self.effects.first_written]:
-            tensor._shared = True
-        saved += arrays[len(arrays) - len(backward.kept) :]
+        state = self.effects.tensors()[: self.effects.first_written]
+        saved = [*(arrays[position] for position in self._borrowed), *arrays[len(arrays) - len(backward.kept) :]]
         sources = [*self._sources, *(arguments.arrays[n] for n in self._source_arguments)]
-        backward.attach([tensors[n] for n in self._differentiable], sources, saved)
+        backward.attach([tensors[n] for n in self._differentiable], sources, saved, state)
 
     def _failure(self, arrays: tuple[Array, ...]) -> Exception:
         """The error of the first check that fails. No state has changed, so NumPy can go over the call again."""
