@@ -46,6 +46,16 @@ def test_several_inputs_and_outputs_keep_their_structure():
     np.testing.assert_allclose([total, difference], [3 * X[:20], -X[:20]], rtol=1e-6)
 
 
+def test_a_model_that_writes_to_its_input_leaves_the_users_array_alone():
+    class Doubling(nn.Module):
+        def forward(self, x):
+            return x.mul_(2)
+
+    x = X[:20].copy()
+    np.testing.assert_array_equal(rv.predict(Doubling(), x, batch_size=16), 2 * X[:20])
+    np.testing.assert_array_equal(x, X[:20])
+
+
 def test_an_output_without_a_row_for_each_example_is_refused():
     with pytest.raises(rv.ShapeError, match="a row for each of the 48"):
         rv.predict(nn.Flatten(0), X, compile=False)

@@ -66,7 +66,7 @@ def backprop_step(model: Module, x: Any, y: Any, *, loss: str | Loss | None = No
     rows = labelled(x, y, None, model)
     if not isinstance(rows, Rows):
         raise TypeError("backprop_step shows one batch. Pass arrays, such as those of next(iter(loader)).")
-    inputs, target, _ = as_tensors(rows.take(slice(None)))
+    inputs, target, _ = as_tensors(rows.take(rows.chosen))
     with enable_grad(), Snapshot(model.buffers()), watching(layers_of(model)) as calls:
         value = choose_loss(loss, rows.has_labels)(model(*inputs), target).mean()
         calls = [call for call in calls if call.output is not None]

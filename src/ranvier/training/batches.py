@@ -165,7 +165,8 @@ class Rows:
         whole, rest = divmod(len(self.chosen), self.batch_size or len(self.chosen) or 1)
         return whole + (rest > (1 if self.joins_lone_row and whole else 0))
 
-    def take(self, rows: Array | slice) -> Batch:
+    def take(self, rows: Array) -> Batch:
+        """A copy, since a model or an augmentation may write to its input."""
         dtype = self.dtype
         return Batch(
             tuple([_ready(column[rows], dtype, self.has_float_inputs) for column in self.inputs]),

@@ -199,7 +199,7 @@ class Loop:
             self.scheduler.step(figures[self.monitor.name])
         elif self.scheduler is not None and not self.schedules_batches:
             self.scheduler.step()
-        self.objective.totals.zero_()
+        self.objective.reset()
         self.place.epoch, self.place.batch = self.place.epoch + 1, 0
         self.is_between_steps = True
         for callback in self.callbacks:
@@ -255,7 +255,7 @@ class Loop:
             "scheduler": self.scheduler and self.scheduler.state_dict(),
             "streams": [generator.get_state() for generator in self.generators],
             "place": vars(self.place),
-            "totals": self.objective.totals,
+            "totals": self.objective.totals.clone(),
             "best": vars(self.best),
             "history": dict(self.history),
             "seconds": time.monotonic() - self.started,

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ranvier.core import cell
 from ranvier.core.dispatch import is_tensor, require
 from ranvier.core.dtypes import float64
 from ranvier.core.errors import ShapeError
@@ -151,6 +152,10 @@ class Objective:
                 raise TypeError(f"The metric {name!r} must return a tensor, but returned a {type(result).__name__}.")
             parts += result if isinstance(result, tuple) else (result.detach().double().mean() * rows, rows)
         self.totals.add_(stack([tensor(part, float64) for part in parts]))
+
+    def reset(self) -> None:
+        # In place: a new array would cost the next compiled step more than a small step takes.
+        cell.peek(self.totals, "Resetting").fill(0)
 
     def means(self, prefix: str = "") -> dict[str, float]:
         """Each figure over all the examples counted so far."""

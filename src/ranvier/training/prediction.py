@@ -45,7 +45,7 @@ def _windows(x: Any, model: nn.Module, batch_size: int) -> Iterator[tuple[tuple[
     for start in range(0, total or 1, batch_size):
         # The last batch reaches back to be a whole one, which saves compiling for another shape.
         first = max(0, min(start, total - batch_size))
-        yield rows.take(slice(first, first + batch_size)).inputs, start - first
+        yield rows.take(rows.chosen[first : first + batch_size]).inputs, start - first
 
 
 def _rows_of(output: Any, rows: int, start: int) -> Any:

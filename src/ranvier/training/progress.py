@@ -15,7 +15,7 @@ class Progress:
     def __init__(self, epochs: int) -> None:
         self.epochs = epochs
         self.started = self.last_line = time.monotonic()
-        self.held_back: str | None = None
+        self.held_back: dict[str, float] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -25,9 +25,11 @@ class Progress:
 
     def flush(self) -> None:
         """Show the latest epoch's line, if that has not been done."""
-        if self.held_back:
-            self.say(self.held_back)
+        if figures := self.held_back:
             self.held_back, self.last_line = None, time.monotonic()
+            values = [f"{printable(name)} {x:.4g}" for name, x in figures.items() if name not in ("epoch", "lr")]
+            epoch, seconds = round(figures["epoch"], 2), self.last_line - self.started
+            self.say("  ".join([f"epoch {epoch:.10g}/{self.epochs}", *values, f"{seconds:.1f} s"]))
 
     def say(self, line: str) -> None:
         """Show a line that stays."""
@@ -37,11 +39,8 @@ class Progress:
 
     def epoch_ended(self, figures: dict[str, float]) -> None:
         """Give an epoch its line, though of very many short epochs only some."""
-        now = time.monotonic()
-        values = [f"{printable(name)} {value:.4g}" for name, value in figures.items() if name not in ("epoch", "lr")]
-        self.held_back = "  ".join([f"epoch {round(figures['epoch'], 2):g}/{self.epochs}", *values])
-        self.held_back += f"  {now - self.started:.1f} s"
-        if figures["epoch"] % (self.epochs // 50 or 1) == 0 or now - self.last_line > 10:
+        self.held_back = figures
+        if figures["epoch"] % (self.epochs // 50 or 1) == 0 or time.monotonic() - self.last_line > 10:
             self.flush()
 
     def _status(self, done: float, loss: float) -> str:

@@ -21,7 +21,7 @@ class Scorer:
         self.latest: Batch | None = None
 
     def __call__(self, batches: Iterable[Batch], prefix: str = "") -> dict[str, float]:
-        self.objective.totals.zero_()
+        self.objective.reset()
         self.latest = None
         with in_mode(self.model, training=False), Snapshot():
             for batch in batches:
