@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from numpy import dtype, finfo, iinfo
 
 from ranvier import accelerator, autograd, cuda, linalg
+from ranvier.core import executor as _executor
 from ranvier.core.autograd import inference_mode
 from ranvier.core.context import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from ranvier.core.devices import device, use_deterministic_algorithms
@@ -198,6 +199,8 @@ float, double, long, int, short, bool = float32, float64, int64, int32, int16, b
 concat = concatenate = cat
 absolute, clip, divide, multiply, subtract, swapaxes = abs, clamp, div, mul, sub, transpose
 broadcast_to, detach, is_floating_point, numel = Tensor.expand, Tensor.detach, Tensor.is_floating_point, Tensor.numel
+
+_executor.install(lambda: importlib.import_module("ranvier.runtime.eager").execute)
 
 # These load on first use, so that `import ranvier` costs little more than NumPy.
 _PACKAGES = {"backends", "data", "distributions", "io", "nn", "optim", "training", "utils", "vision"}

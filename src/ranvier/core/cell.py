@@ -118,7 +118,12 @@ def lend(tensor: Tensor) -> Any:
 def snapshot(tensor: Tensor) -> Tensor:
     """A cell of its own with the present value of `tensor` and no history. It copies only a user's array."""
     tensor = current(tensor)
-    return wrap(tensor._value.copy()) if root(tensor)._foreign else borrow(lend(tensor))
+    base = root(tensor)
+    if base._foreign:
+        return wrap(tensor._value.copy())
+    result = wrap(tensor._value)
+    base._shared, result._shared, result._layout = True, True, tensor._layout
+    return result
 
 
 def peek(tensor: Tensor, reading: str) -> Array:
@@ -302,7 +307,7 @@ def _own_memory(base: Tensor) -> Array:
     return base._value
 
 
-def store(base: Tensor, value: Any, shared: bool = False) -> None:
+def store(base: Tensor, value: Any, shared: bool | set[Any] = False) -> None:
     """Rebind a cell that is not a view, leaving its history alone."""
     if base._foreign:
         np.copyto(_own_memory(base), value)

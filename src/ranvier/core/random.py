@@ -17,7 +17,7 @@ from ranvier.core import cell
 from ranvier.core.context import no_grad
 from ranvier.core.devices import Device, require_cpu
 from ranvier.core.dispatch import is_tensor, require
-from ranvier.core.dtypes import float32, float64, int32, int64, uint32, uint64
+from ranvier.core.dtypes import DType, float32, float64, int32, int64, uint32, uint64
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Shape
 from ranvier.core.ops.creation import Options, arange, chosen_dtype, finished, like, tensor
@@ -56,12 +56,26 @@ class Generator:
         cell.store(self._state, state + np.arange(2, dtype=uint64))
         return np.random.default_rng(state)
 
+    def draw(self) -> Tensor:
+        """The state that one draw is a function of. The stream moves on."""
+        state = self._state.clone()
+        self._state += arange(2, dtype=uint64)
+        return state
+
     def bits(self, shape: Shape) -> Tensor:
         """32 random bits for each element."""
-        key = _mix64(_mix64(self._state[0]) + (self._state[1] + 1) * 0x9E3779B97F4A7C15)
-        self._state += arange(2, dtype=uint64)
-        places = arange(math.prod(shape), dtype=uint32).reshape(shape)
-        return _mix32(_mix32(places + key.to(uint32)) ^ (key >> 32).to(uint32))
+        return _hashed(self.draw(), shape)
+
+
+def _hashed(draw: Tensor, shape: Shape) -> Tensor:
+    key = _mix64(_mix64(draw[0]) + (draw[1] + 1) * 0x9E3779B97F4A7C15)
+    places = arange(math.prod(shape), dtype=uint32).reshape(shape)
+    return _mix32(_mix32(places + key.to(uint32)) ^ (key >> 32).to(uint32))
+
+
+def uniform(draw: Tensor, shape: Shape, dtype: DType = float32) -> Tensor:
+    """The multiples of 2⁻²⁴ in [0, 1) that a draw stands for. float32 holds them exactly, so none rounds up to 1."""
+    return (_hashed(draw, shape) >> 8).to(int32).to(dtype) * 2.0**-24
 
 
 def _mix64(x: Tensor) -> Tensor:
@@ -107,8 +121,7 @@ def rand(*sizes: Any, size: Any = None, generator: Generator | None = None, **op
     dtype = chosen_dtype(float32, **options)
     if dtype.kind != "f":
         raise TypeError(f"These random numbers are floats, but {dtype} was asked for. Use randint for whole numbers.")
-    # As many bits as the type holds exactly, so that nothing rounds up to 1.
-    result = (stream.bits(shape) >> 8).to(int32).to(dtype) * 2.0**-24
+    result = uniform(stream.draw(), shape, dtype)
     if dtype == float64:
         result = result + (stream.bits(shape) >> 3).to(dtype) * 2.0**-53
     return finished(result, options)

@@ -37,7 +37,8 @@ class Tensor(Methods, metaclass=_TensorClass):
     # An array, or a graph node while tracing. Only `cell` knows whether it is up to date.
     _value: Any
     _version = 0
-    _shared = False  # Something else may hold the value, so it must not be written to.
+    # Whether something else may hold the value, so that it must not be written to. A set has the holders that remain.
+    _shared: bool | set[Any] = False
     _foreign = False  # The value is a user's array, which writes must reach.
     _borrowers: weakref.WeakSet[autograd.Record] | None = None  # The records that saved such an array.
     _layout: object = None  # The memory layout that a back end last arranged the value in.
@@ -129,7 +130,8 @@ class Tensor(Methods, metaclass=_TensorClass):
 
     @grad.setter
     def grad(self, gradient: Tensor | None) -> None:
-        if gradient is not None and (gradient.shape, gradient.dtype) != (self.shape, self.dtype):
+        own = self._value
+        if gradient is not None and (gradient._value.shape != own.shape or gradient._value.dtype != own.dtype):
             raise ShapeError(
                 f"A gradient must match its tensor, {self.dtype}{self.shape}, but is {gradient.dtype}{gradient.shape}."
             )

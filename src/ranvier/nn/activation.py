@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from ranvier.core.dispatch import as_operand
 from ranvier.core.dtypes import DType
 from ranvier.core.errors import ShapeError
+from ranvier.core.executor import heavy
 from ranvier.core.ops import elementwise
 from ranvier.core.ops.elementwise import erf, exp, expm1, log1p, sigmoid, tanh, where
 from ranvier.core.tensor import Tensor
@@ -28,7 +29,11 @@ def relu(input: Input, inplace: bool = False) -> Tensor:
 
 def hardtanh(input: Input, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """x limited to a range, with gradient 0 at the limits."""
-    x = floats(input)
+    return _hardtanh(floats(input), min_val=min_val, max_val=max_val)
+
+
+@heavy()
+def _hardtanh(x: Tensor, *, min_val: float, max_val: float) -> Tensor:
     return where(x <= min_val, min_val, where(x >= max_val, max_val, x))
 
 
@@ -39,7 +44,11 @@ def relu6(input: Input, inplace: bool = False) -> Tensor:
 
 def leaky_relu(input: Input, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """x where x > 0, else negative_slope * x. Maas et al., 2013."""
-    x = floats(input)
+    return _leaky_relu(floats(input), negative_slope=negative_slope)
+
+
+@heavy()
+def _leaky_relu(x: Tensor, *, negative_slope: float) -> Tensor:
     return where(x > 0, x, negative_slope * x)
 
 
@@ -54,7 +63,11 @@ def prelu(input: Input, weight: Tensor) -> Tensor:
 
 def elu(input: Input, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Exponential linear unit: x where x > 0, else alpha * (exp(x) - 1). Clevert et al., 2015."""
-    x = floats(input)
+    return _elu(floats(input), alpha=alpha)
+
+
+@heavy()
+def _elu(x: Tensor, *, alpha: float) -> Tensor:
     # The clamp keeps exp from overflowing in the branch that is not taken.
     return where(x > 0, x, alpha * expm1(x.clamp(max=0)))
 
@@ -67,7 +80,11 @@ def selu(input: Input, inplace: bool = False) -> Tensor:
 def gelu(input: Input, approximate: str = "none") -> Tensor:
     """x Φ(x), where Φ is the normal distribution function. Hendrycks and Gimpel, 2016."""
     check_choice("approximate", approximate, ["none", "tanh"])
-    x = floats(input)
+    return _gelu(floats(input), approximate=approximate)
+
+
+@heavy()
+def _gelu(x: Tensor, *, approximate: str) -> Tensor:
     if approximate == "tanh":
         return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
     return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
@@ -75,13 +92,21 @@ def gelu(input: Input, approximate: str = "none") -> Tensor:
 
 def silu(input: Input, inplace: bool = False) -> Tensor:
     """x sigmoid(x), also called swish."""
-    x = floats(input)
+    return _silu(floats(input))
+
+
+@heavy()
+def _silu(x: Tensor) -> Tensor:
     return x * sigmoid(x)
 
 
 def softplus(input: Input, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta x)) / beta, and x itself once beta x passes `threshold`."""
-    x = floats(input)
+    return _softplus(floats(input), beta=beta, threshold=threshold)
+
+
+@heavy()
+def _softplus(x: Tensor, *, beta: float, threshold: float) -> Tensor:
     return where(beta * x > threshold, x, log1p(exp((beta * x).clamp(max=threshold))) / beta)
 
 

@@ -6,6 +6,7 @@ from ranvier.core import autograd, cell
 from ranvier.core.context import no_grad
 from ranvier.core.dispatch import as_operand, require
 from ranvier.core.errors import ShapeError
+from ranvier.core.executor import heavy
 from ranvier.core.graph import Array
 from ranvier.core.ops.creation import arange
 from ranvier.core.ops.elementwise import log, log1p, relu, where
@@ -17,6 +18,7 @@ from ranvier.nn.gradient import set_gradient
 from ranvier.nn.loss import Loss, paired, reduced
 
 _REARRANGEMENTS = {"reshape", "permute", "slice", "clone", "cast"}
+_LEAST_HEAVY = 96  # A loss is dozens of small operations, so native code pays from 32 rows of two classes.
 _LEAST_VARIANCE = 9.999999960041972e-13  # PyTorch's floor under p (1 - p): 1e-12, rounded to float32.
 
 
@@ -38,7 +40,7 @@ def _final_activation(x: Tensor) -> str | None:
         top, bottom = map(_maker, last.edges)
         if top and bottom and (top.name, bottom.name) == ("exp", "sum") and _maker(bottom.edges[0]) is top:
             return "softmax"
-    if last is not None and last.name == "compiled" and _are_probabilities(x.detach().numpy()):
+    if last is not None and last.name == "compiled" and _are_probabilities(cell.peek(x, "Checking for softmax")):
         return "softmax"  # A compiled model is one operation on the tape, so only its values can tell.
     return None if last is None else last.name
 
@@ -81,8 +83,20 @@ def _chosen(x: Tensor, labels: Tensor, who: str, ignore_index: int | None = None
     return labels.unsqueeze(dim) == arange(classes).reshape(classes, *[1] * (x.ndim - 2)), counted
 
 
+def _optional(weight: Input | None, like: Tensor) -> Tensor | None:
+    return None if weight is None else as_operand(weight).to(like.dtype)
+
+
+@heavy(_LEAST_HEAVY)
 def _nll(
-    log_p: Tensor, labels: Tensor, weight: Input | None, ignore_index: int, reduction: str, smoothing: float, who: str
+    log_p: Tensor,
+    labels: Tensor,
+    weight: Tensor | None,
+    *,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
+    who: str,
 ) -> Tensor:
     chosen, counted = _chosen(log_p, labels, who, ignore_index)
     dim, weights = _class_dim(log_p, who), _class_weights(weight, log_p, who)
@@ -101,7 +115,8 @@ def nll_loss(
     """-x[label], for (batch, classes, ...) log-probabilities and (batch, ...) class numbers."""
     log_p = floats(input)
     _refuse_after("softmax", log_p, "nll_loss", "log-probabilities", "End the model with log_softmax instead.")
-    return _nll(log_p, as_operand(target), weight, ignore_index, reduction, 0, "nll_loss")
+    labels, weights = as_operand(target), _optional(weight, log_p)
+    return _nll(log_p, labels, weights, ignore_index=ignore_index, reduction=reduction, smoothing=0, who="nll_loss")
 
 
 def cross_entropy(
@@ -117,15 +132,24 @@ def cross_entropy(
     x, y, who = floats(input), as_operand(target), "cross_entropy"
     _refuse_after("softmax", x, who, "logits", "Remove the model's last softmax: this loss applies it itself.")
     check_fraction("label_smoothing", label_smoothing)
+    weights = _optional(weight, x)
+    return _cross_entropy(x, y, weights, ignore_index=ignore_index, reduction=reduction, smoothing=label_smoothing)
+
+
+@heavy(_LEAST_HEAVY)
+def _cross_entropy(
+    x: Tensor, y: Tensor, weight: Tensor | None, *, ignore_index: int, reduction: str, smoothing: float
+) -> Tensor:
+    who = "cross_entropy"
     dim = _class_dim(x, who)
     log_p = x.log_softmax(dim)
     if y.shape != x.shape or y.dtype.kind != "f":
-        return _nll(log_p, y, weight, ignore_index, reduction, label_smoothing, who)
+        return _nll(log_p, y, weight, ignore_index=ignore_index, reduction=reduction, smoothing=smoothing, who=who)
     if ignore_index >= 0:
         raise ValueError("ignore_index applies to class numbers, but the targets are probabilities.")
     y, weights = y.to(x.dtype), _class_weights(weight, x, who)
-    if label_smoothing > 0:
-        y = (1 - label_smoothing) * y + label_smoothing / x.shape[dim]
+    if smoothing > 0:
+        y = (1 - smoothing) * y + smoothing / x.shape[dim]
     # A class that is masked with -inf and has probability 0 costs nothing.
     costs = -y * where((y == 0) & (log_p == -math.inf), 0, log_p)
     return reduced((costs if weights is None else costs * weights).sum(dim), reduction)

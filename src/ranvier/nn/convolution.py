@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from ranvier.core.dtypes import DType
 from ranvier.core.errors import ShapeError
+from ranvier.core.executor import heavy
 from ranvier.core.graph import Shape
 from ranvier.core.number import plain
 from ranvier.core.ops.arrangement import pad
@@ -75,6 +76,27 @@ def _finish(maps: Tensor, bias: Tensor | None, x: Tensor, rank: int) -> Tensor:
     return maps.squeeze(0) if x.ndim == rank + 1 else maps
 
 
+@heavy()
+def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *, geometry: Geometry) -> Tensor:
+    rank = weight.ndim - 2
+    images, filters = _as_images(x, rank), _as_images(weight, rank)
+    if min(geometry.output_size(images.shape[2:], filters.shape[2:])) < 1:
+        raise ShapeError(
+            f"conv{rank}d expects an input no smaller than its filters, which span "
+            f"{geometry.span(filters.shape[2:])[-rank:]}, but got shape {x.shape}.\n"
+            "Add padding, or shrink the input less before it."
+        )
+    return _finish(convolve(images, filters, geometry), bias, x, rank)
+
+
+@heavy()
+def _transposed_convolution(
+    x: Tensor, weight: Tensor, bias: Tensor | None, *, geometry: Geometry, size: Shape
+) -> Tensor:
+    rank = weight.ndim - 2
+    return _finish(spread(_as_images(x, rank), _as_images(weight, rank), geometry, size), bias, x, rank)
+
+
 def _conv(
     rank: int,
     input: Input,
@@ -90,14 +112,7 @@ def _conv(
     before, after = _borders(padding, weight.shape[2:], stride, dilation)
     if before != after:
         x, before = pad(x, _last_first(before, after)), (0,) * rank
-    geometry = _geometry(rank, stride, before, dilation, groups)
-    images, filters = _as_images(x, rank), _as_images(weight, rank)
-    if min(geometry.output_size(images.shape[2:], filters.shape[2:])) < 1:
-        raise ShapeError(
-            f"{who} expects an input no smaller than its filters, which span {geometry.span(filters.shape[2:])[-rank:]}"
-            f", but got shape {x.shape}.\nAdd padding, or shrink the input less before it."
-        )
-    return _finish(convolve(images, filters, geometry), bias, x, rank)
+    return _convolution(x, weight, bias, geometry=_geometry(rank, stride, before, dilation, groups))
 
 
 def _conv_transpose(
@@ -114,15 +129,15 @@ def _conv_transpose(
     x, who = floats(input, weight), f"conv_transpose{rank}d"
     _check(x, weight, rank, len(weight), groups, who)
     geometry = _geometry(rank, stride, padding, dilation, groups)
-    maps, filters = _as_images(x, rank), _as_images(weight, rank)
+    maps, kernel = _pair(x.shape[-rank:], 1), _pair(weight.shape[2:], 1)
     extra = _pair(per_dim(output_padding, rank, "output_padding", least=0), 0)
     if any(more >= step for more, step in zip(extra, geometry.stride)):
         raise ValueError(f"output_padding must be less than the stride, {stride}, but got {output_padding}.")
-    sides = zip(maps.shape[2:], geometry.stride, geometry.padding, geometry.span(filters.shape[2:]), extra)
+    sides = zip(maps, geometry.stride, geometry.padding, geometry.span(kernel), extra)
     size = tuple((count - 1) * step - 2 * border + span + more for count, step, border, span, more in sides)
     if min(size) < 1:
         raise ShapeError(f"{who} expects an input that padding={padding} leaves something of, but got shape {x.shape}.")
-    return _finish(spread(maps, filters, geometry, size), bias, x, rank)
+    return _transposed_convolution(x, weight, bias, geometry=geometry, size=size)
 
 
 def conv1d(

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import ClassVar
 
+from ranvier.core.executor import heavy
 from ranvier.core.graph import Shape
-from ranvier.core.random import rand
+from ranvier.core.random import default_generator, uniform
 from ranvier.core.tensor import Tensor
 from ranvier.nn.arguments import Input, check_fraction, check_spatial, floats
 from ranvier.nn.module import Module
@@ -14,7 +15,12 @@ def _drop(x: Tensor, p: float, training: bool, choices: Shape) -> Tensor:
     check_fraction("The dropout probability", p)
     if not training or p == 0:
         return x
-    kept = (rand(choices) >= p).to(x.dtype)
+    return _dropout(x, default_generator.draw(), choices=choices, p=p)
+
+
+@heavy()
+def _dropout(x: Tensor, draw: Tensor, *, choices: Shape, p: float) -> Tensor:
+    kept = (uniform(draw, choices) >= p).to(x.dtype)
     return x * (kept * (1 / (1 - p) if p < 1 else 0))
 
 

@@ -6,6 +6,7 @@ from ranvier.core.context import no_grad
 from ranvier.core.dispatch import as_operand
 from ranvier.core.dtypes import DType
 from ranvier.core.errors import ShapeError
+from ranvier.core.executor import heavy
 from ranvier.core.ops.elementwise import where
 from ranvier.core.ops.indexing import checked, take_rows
 from ranvier.core.tensor import Tensor
@@ -23,7 +24,12 @@ def _row_number(padding_idx: int, rows: int) -> int:
 
 def embedding(input: Input, weight: Tensor, padding_idx: int | None = None) -> Tensor:
     """The row of `weight` for each integer in `input`. Row `padding_idx` gets no gradient."""
-    rows = checked(as_operand(input), len(weight), "Embedding index")
+    return _embedding(as_operand(input), weight, padding_idx=padding_idx)
+
+
+@heavy()
+def _embedding(index: Tensor, weight: Tensor, *, padding_idx: int | None) -> Tensor:
+    rows = checked(index, len(weight), "Embedding index")
     vectors = take_rows(weight, rows)
     if padding_idx is None:
         return vectors

@@ -4,6 +4,7 @@ from typing import Any
 
 from ranvier.core.dtypes import DType
 from ranvier.core.errors import ShapeError
+from ranvier.core.executor import heavy
 from ranvier.core.tensor import Tensor
 from ranvier.nn import init
 from ranvier.nn.arguments import Input, floats
@@ -13,7 +14,12 @@ from ranvier.nn.parameter import blank
 
 def linear(input: Input, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x Wᵀ + b, from (..., in features) to (..., out features)."""
-    x, features = floats(input, weight), weight.shape[-1]
+    return _linear(floats(input, weight), weight, bias)
+
+
+@heavy()
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    features = weight.shape[-1]
     if x.shape[-1:] != (features,):
         raise ShapeError(f"linear expects {features} inputs, but got shape {x.shape}.\n{_repair(x, features)}")
     product = x @ weight.T

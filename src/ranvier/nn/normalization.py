@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from ranvier.core.context import is_grad_enabled, no_grad
 from ranvier.core.dtypes import DType, int64
 from ranvier.core.errors import ShapeError
+from ranvier.core.executor import heavy
 from ranvier.core.graph import Shape
 from ranvier.core.ops.arrangement import pad
 from ranvier.core.ops.creation import ones, zeros
@@ -25,8 +26,9 @@ def _moments(x: Tensor, dims: Shape) -> tuple[Tensor, Tensor]:
     return mean, ((x - mean) ** 2).mean(dims, keepdim=True)
 
 
+@heavy()
 def _standardize(
-    x: Tensor, dims: Shape, eps: float, scale: Tensor | None = None, shift: Tensor | None = None
+    x: Tensor, scale: Tensor | None = None, shift: Tensor | None = None, *, dims: Shape, eps: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """(x - mean) / √(variance + eps) · scale + shift, then the mean and variance. Scale and shift have their shape."""
     count = max(math.prod(x.shape[dim] for dim in dims), 1)
@@ -48,6 +50,15 @@ def _standardize(
     return result, mean, variance
 
 
+@heavy()
+def _standardize_by(
+    x: Tensor, mean: Tensor, variance: Tensor, scale: Tensor | None, shift: Tensor | None, *, eps: float
+) -> Tensor:
+    scale = (1 if scale is None else scale) / (variance + eps).sqrt()
+    return x * scale + ((0 if shift is None else shift) - mean * scale)
+
+
+@heavy()
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
     x = x if weight is None else x * weight
     return x if bias is None else x + bias
@@ -81,15 +92,14 @@ def batch_norm(
     if not training:
         if mean is None or variance is None:
             raise ValueError("batch_norm needs running_mean and running_var, or training=True.")
-        scale = (1 if scale is None else scale) / (variance + eps).sqrt()
-        return x * scale + ((0 if shift is None else shift) - mean * scale)
+        return _standardize_by(x, mean, variance, scale, shift, eps=eps)
     count = math.prod((len(x), *x.shape[2:]))
     if count == 1:
         raise ShapeError(
             f"batch_norm expects more than one value a channel in training, but got shape {x.shape}.\n"
             "Call model.eval() to predict, or leave out a last batch of one row with drop_last=True."
         )
-    result, mean, variance = _standardize(x, (0, *range(2, x.ndim)), eps, scale, shift)
+    result, mean, variance = _standardize(x, scale, shift, dims=(0, *range(2, x.ndim)), eps=eps)
     if running_mean is not None and running_var is not None and count:
         with no_grad():
             running_mean.add_(momentum * (mean.flatten() - running_mean))
@@ -104,7 +114,7 @@ def layer_norm(
     x, shape = floats(input, weight), as_shape(normalized_shape)
     if x.shape[-len(shape) :] != shape:
         raise ShapeError(f"layer_norm expects a shape that ends in {shape}, but got {x.shape}.")
-    return _affine(_standardize(x, tuple(range(-len(shape), 0)), eps)[0], weight, bias)
+    return _affine(_standardize(x, dims=tuple(range(-len(shape), 0)), eps=eps)[0], weight, bias)
 
 
 def group_norm(
@@ -116,7 +126,7 @@ def group_norm(
     if x.shape[1] % num_groups:
         raise ShapeError(f"group_norm expects channels that divide into {num_groups} groups, but got shape {x.shape}.")
     groups = x.reshape(len(x), num_groups, x.shape[1] // num_groups, *x.shape[2:])
-    return _affine(_standardize(groups, tuple(range(2, groups.ndim)), eps)[0].reshape(x.shape), scale, shift)
+    return _affine(_standardize(groups, dims=tuple(range(2, groups.ndim)), eps=eps)[0].reshape(x.shape), scale, shift)
 
 
 def local_response_norm(input: Input, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ranvier.core.dispatch import as_operand
 from ranvier.core.errors import ShapeError
+from ranvier.core.executor import heavy
 from ranvier.core.graph import Array
 from ranvier.core.ops.arrangement import pad
 from ranvier.core.ops.creation import arange
@@ -58,7 +59,7 @@ class _Axis(NamedTuple):
 
 def _axes(
     x: Tensor, rank: int, kernel: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil_mode: bool
-) -> list[_Axis]:
+) -> tuple[_Axis, ...]:
     check_spatial(x, rank, "pooling")
     sides = zip(
         x.shape[-rank:],
@@ -67,7 +68,7 @@ def _axes(
         per_dim(padding, rank, "padding", least=0),
         per_dim(dilation, rank, "dilation"),
     )
-    axes = [_Axis(*side, ceil_mode) for side in sides]
+    axes = tuple(_Axis(*side, ceil_mode) for side in sides)
     if any(2 * axis.padding > axis.span for axis in axes):
         raise ValueError(f"padding must be at most half of kernel_size={kernel}, but got {padding}.")
     if any(axis.windows < 1 for axis in axes):
@@ -78,7 +79,7 @@ def _axes(
     return axes
 
 
-def _windows(x: Tensor, axes: list[_Axis], fill: float) -> tuple[Tensor, tuple[int, ...]]:
+def _windows(x: Tensor, axes: Sequence[_Axis], fill: float) -> tuple[Tensor, tuple[int, ...]]:
     """`x` with one more dimension for each axis, and those dimensions, which run through a window."""
     first = x.ndim - len(axes)
     borders = [side for a in axes[::-1] for side in (a.padding, max(a.reach - a.padding - a.size, 0))]
@@ -95,6 +96,11 @@ def _windows(x: Tensor, axes: list[_Axis], fill: float) -> tuple[Tensor, tuple[i
     return x, tuple(range(x.ndim - len(axes), x.ndim))
 
 
+@heavy()
+def _largest(x: Tensor, *, axes: tuple[_Axis, ...]) -> Tensor:
+    return first_max(*_windows(x, axes, -math.inf))
+
+
 def _max_pool(
     rank: int,
     input: Input,
@@ -107,10 +113,10 @@ def _max_pool(
 ) -> Any:
     x = floats(input)
     axes = _axes(x, rank, kernel_size, stride, padding, dilation, ceil_mode)
-    windows, dims = _windows(x, axes, -math.inf)
-    largest = first_max(windows, dims)
+    largest = _largest(x, axes=axes)
     if not return_indices:
         return largest
+    windows, dims = _windows(x, axes, -math.inf)
     place, indices = windows.argmax(dims), as_operand(0)
     for dim, axis in enumerate(axes):
         later = axes[dim + 1 :]
@@ -132,10 +138,15 @@ def _avg_pool(
 ) -> Tensor:
     x = floats(input)
     axes = _axes(x, rank, kernel_size, stride, padding, 1, ceil_mode)
+    return _average(x, axes=axes, count_include_pad=count_include_pad, divisor=divisor_override)
+
+
+@heavy()
+def _average(x: Tensor, *, axes: tuple[_Axis, ...], count_include_pad: bool, divisor: int | None) -> Tensor:
     windows, dims = _windows(x, axes, 0)
-    if divisor_override is not None:
-        return windows.sum(dims) / divisor_override
-    if not ceil_mode and (count_include_pad or not any(axis.padding for axis in axes)):
+    if divisor is not None:
+        return windows.sum(dims) / divisor
+    if not axes[0].ceil_mode and (count_include_pad or not any(axis.padding for axis in axes)):
         return windows.mean(dims)
     counts = functools.reduce(np.multiply.outer, [axis.counts(count_include_pad) for axis in axes])
     return windows.sum(dims) / counts.astype(x.dtype)
@@ -147,6 +158,12 @@ def _adaptive_pool(rank: int, reduce: Callable[..., Tensor], input: Input, outpu
     sizes = x.shape[-rank:]
     wanted = output_size if isinstance(output_size, Sequence) else [output_size] * rank
     counts = per_dim([size if n is None else n for n, size in zip(wanted, sizes * len(wanted))], rank, "output_size")
+    return _shrunk(x, reduce=reduce, counts=counts)
+
+
+@heavy()
+def _shrunk(x: Tensor, *, reduce: Callable[..., Tensor], counts: tuple[int, ...]) -> Tensor:
+    rank, sizes = len(counts), x.shape[-len(counts) :]
     if max(counts) == 1:
         return reduce(x, range(-rank, 0), keepdim=True)
     if not any(size % count for size, count in zip(sizes, counts)):

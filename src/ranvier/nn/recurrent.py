@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ranvier.core.dtypes import DType
 from ranvier.core.errors import ShapeError
+from ranvier.core.executor import heavy
 from ranvier.core.graph import Shape
 from ranvier.core.ops.elementwise import relu, sigmoid, tanh, where
 from ranvier.core.ops.movement import cat, stack
@@ -71,6 +72,38 @@ _KINDS = {
 }
 
 
+def _gate_inputs(x: Tensor, weight: Tensor, bias: Any, hidden_bias: Any, kind: _Kind) -> list[Tensor]:
+    """Everything that the gates get apart from the hidden state, in groups of shape (..., members, hidden size)."""
+    width, apart = len(weight) // kind.gates, []
+    if kind.formula is _gru:  # The reset gate scales the candidate's hidden bias, so that cannot join the others.
+        zeros = weight.new_zeros(width)
+        apart = [(zeros if bias is None else hidden_bias[2 * width :]).reshape(*[1] * x.ndim, width)]
+        hidden_bias = None if bias is None else cat([hidden_bias[: 2 * width], zeros])
+    projected = linear(x, weight, None if bias is None else bias + hidden_bias)
+    return [projected.reshape(*x.shape[:-1], kind.gates, width), *apart]
+
+
+@heavy()
+def _scan(
+    x: Tensor,
+    present: Tensor | None,
+    weight: Tensor,
+    bias: Tensor | None,
+    hidden_weight: Tensor,
+    hidden_bias: Tensor | None,
+    *start: Tensor,
+    kind: _Kind,
+    backwards: bool,
+) -> tuple[Tensor, ...]:
+    """One layer in one direction: its output at every step, then its final states."""
+    formula, inputs = kind.formula, _gate_inputs(x, weight, bias, hidden_bias, kind)
+    if present is not None:
+        formula, inputs = _skipping_padding(formula), [*inputs, present.unsqueeze(3)]
+    inputs = [group.flip(0) for group in inputs] if backwards else inputs
+    histories = recur(formula, hidden_weight.T, inputs, [s.reshape(x.shape[1], hidden_weight.shape[1]) for s in start])
+    return histories[0].flip(0) if backwards else histories[0], *(history[-1] for history in histories)
+
+
 class _Recurrent(Module):
     """What cells and layers share. One set of weights is four attributes whose names end in the same suffix."""
 
@@ -95,16 +128,9 @@ class _Recurrent(Module):
     def reset_parameters(self) -> None:
         init.reset_uniformly(self.hidden_size, *self.parameters())
 
-    def _gate_inputs(self, x: Tensor, suffix: str) -> list[Tensor]:
-        """Everything that the gates get apart from the hidden state, in groups of shape (..., members, hidden size)."""
-        weight, bias, hidden_bias = (getattr(self, name + suffix) for name in ("weight_ih", "bias_ih", "bias_hh"))
-        width, apart = self.hidden_size, []
-        if self.family == "gru":  # The reset gate scales the candidate's hidden bias, so that cannot join the others.
-            zeros = weight.new_zeros(width)
-            apart = [(hidden_bias[2 * width :] if self.bias else zeros).reshape(*[1] * x.ndim, width)]
-            hidden_bias = cat([hidden_bias[: 2 * width], zeros]) if self.bias else None
-        projected = linear(x, weight, bias + hidden_bias if self.bias else None)
-        return [projected.reshape(*x.shape[:-1], self._kind.gates, width), *apart]
+    def _weights(self, suffix: str) -> list[Any]:
+        """The input's weight and bias, then the hidden state's."""
+        return [getattr(self, name + suffix) for name in ("weight_ih", "bias_ih", "weight_hh", "bias_hh")]
 
     def _initial_states(self, hx: Any, shape: Shape, x: Tensor) -> list[Tensor]:
         count = self._kind.states
@@ -142,8 +168,10 @@ class _Cell(_Recurrent):
         if x.ndim not in (1, 2):
             raise ShapeError(f"cell expects one step, (batch, {self.input_size}), but got shape {x.shape}.")
         states = self._initial_states(hx, (*x.shape[:-1], self.hidden_size), x)
-        hidden = linear(states[0], self.weight_hh).chunk(self._kind.gates, -1)
-        inputs = [member for group in self._gate_inputs(x, "") for member in group.unbind(-2)]
+        weight, bias, hidden_weight, hidden_bias = self._weights("")
+        hidden = linear(states[0], hidden_weight).chunk(self._kind.gates, -1)
+        groups = _gate_inputs(x, weight, bias, hidden_bias, self._kind)
+        inputs = [member for group in groups for member in group.unbind(-2)]
         return _as_result(self._kind.formula(list(hidden), inputs, states))
 
 
@@ -215,22 +243,13 @@ class _Layer(_Recurrent):
             x = dropout(x, self.dropout, self.training) if layer else x
             outputs = []
             for direction in self._directions:
-                output, final = self._scan(x, f"_l{layer}{direction}", [s[len(finals)] for s in initial], present)
+                weights, start = self._weights(f"_l{layer}{direction}"), [state[len(finals)] for state in initial]
+                output, *final = _scan(x, present, *weights, *start, kind=self._kind, backwards=bool(direction))
                 outputs.append(output)
                 finals.append(final)
             x = cat(outputs, 2) if self.bidirectional else outputs[0]
         x = x if present is None else where(present, x, 0)
         return x if is_batch else x.squeeze(1), _as_result([stack(states).reshape(shape) for states in zip(*finals)])
-
-    def _scan(self, x: Tensor, suffix: str, start: list[Tensor], present: Tensor | None) -> tuple[Tensor, list[Tensor]]:
-        """One layer in one direction: its output at every step, and its final states."""
-        formula, inputs, backwards = self._kind.formula, self._gate_inputs(x, suffix), suffix.endswith("_reverse")
-        if present is not None:
-            formula, inputs = _skipping_padding(formula), [*inputs, present.unsqueeze(3)]
-        inputs = [group.flip(0) for group in inputs] if backwards else inputs
-        start = [state.reshape(x.shape[1], self.hidden_size) for state in start]
-        histories = recur(formula, getattr(self, "weight_hh" + suffix).T, inputs, start)
-        return histories[0].flip(0) if backwards else histories[0], [history[-1] for history in histories]
 
 
 class RNN(_Layer):

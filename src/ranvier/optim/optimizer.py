@@ -10,6 +10,7 @@ from ranvier.core.context import enable_grad, is_tracing, no_grad, untraced
 from ranvier.core.dtypes import float64, int64
 from ranvier.core.ops.creation import full, tensor
 from ranvier.core.tensor import Tensor
+from ranvier.optim.native import update_natively
 
 # Parameters, or dicts that each hold some under "params" beside settings of their own.
 Params = Iterable[Tensor] | Iterable[dict[str, Any]]
@@ -67,9 +68,9 @@ class Optimizer:
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure`, if given, first computes the gradients and the loss."""
-        with enable_grad():
-            loss = None if closure is None else closure()
-        self._update_all()
+        loss = None if closure is None else enable_grad()(closure)()
+        if not update_natively(self):
+            self._update_all()
         return loss
 
     @no_grad()

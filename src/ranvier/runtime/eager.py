@@ -41,8 +41,8 @@ class Operation:
             checks = [cell.wrap(check.holds).reshape(()) for check in trace.checks]
             condition = functools.reduce(operator.and_, checks)._value if checks else None
         assert not trace.captures, f"{self._name} must get all of its tensors as arguments."
-        given, outputs = [*(x._value for x in inputs), *trace.constants], [result._value for result in results]
-        self._constants, self._count = list(trace.constants.values()), len(results)
+        given, outputs = [x._value for x in inputs], [result._value for result in results]
+        self._count, read = len(results), []
         self._tracked = [n for n, result in enumerate(results) if result._requires_grad]
         if self._tracked:
             self._sources = [n for n, x in enumerate(inputs) if x._requires_grad]
@@ -51,7 +51,8 @@ class Operation:
             read = [*self._backward.borrowed, *self._backward.kept]
             self._lent = [n for n, node in enumerate(outputs) if node in read]
             outputs += self._backward.kept
-            self._read = list(map([*given, *outputs].index, read))
+        given, self._constants = [*given, *trace.constants], list(trace.constants.values())  # The gradient's too.
+        self._read = list(map([*given, *outputs].index, read))
         self._forward = Detached(Graph(tuple(given), tuple(outputs), condition=condition))
         self._layouts: dict[int, Layout] | None = None
 

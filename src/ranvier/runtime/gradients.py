@@ -83,8 +83,11 @@ class Backward:
             np.zeros(seed.shape, seed.dtype) if g is None else cell.peek(g, "backward()")
             for g, seed in zip(gradients, self._seeds)
         ]
-        found = iter(self._run(seeds + saved, layouts) or ())
-        return [cell.wrap(next(found)) if reaches else None for reaches in self.reaches]
+        found = list(map(cell.wrap, self._run(seeds + saved, layouts) or ()))
+        for gradient, layout in zip(found, layouts):
+            gradient._layout = layout
+        remaining = iter(found)
+        return [next(remaining) if reaches else None for reaches in self.reaches]
 
 
 class _Saved(list[Array]):

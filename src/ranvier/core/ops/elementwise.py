@@ -12,6 +12,7 @@ from ranvier.core.autograd import linear
 from ranvier.core.dispatch import apply, as_operand, constant, is_number, is_tensor, require, scalar
 from ranvier.core.dtypes import DType, as_dtype, bool_, dtype_of_number, float32, float64, result_dtype
 from ranvier.core.errors import ShapeError
+from ranvier.core.executor import heavy
 from ranvier.core.graph import Array, Primitive, Shape
 
 if TYPE_CHECKING:
@@ -163,10 +164,16 @@ def _pair(a: Any, b: Any, floating: bool = False) -> Sequence[Tensor]:
     return promoted(a, b, floating=floating)
 
 
-def _unary(primitive: Primitive, doc: str, floating: bool = True) -> Unary:
+def _unary(primitive: Primitive, doc: str, floating: bool = True, is_activation: bool = False) -> Unary:
+    def bare(x: Tensor) -> Tensor:
+        return apply(primitive, x)
+
+    bare.__name__ = primitive.name
+    run = heavy()(bare) if is_activation else bare
+
     def function(input: Operand) -> Tensor:
         x = as_operand(input)
-        return apply(primitive, cast(x, float32) if floating and x._value.dtype.kind != "f" else x)
+        return run(cast(x, float32) if floating and x._value.dtype.kind != "f" else x)
 
     function.__name__, function.__qualname__, function.__doc__ = primitive.name, primitive.name, doc
     return function
@@ -186,7 +193,7 @@ def _binary(primitive: Primitive, doc: str, kinds: str = "buif") -> Binary:
 clone: Unary = _unary(CLONE, "A copy that gradients flow back through.", floating=False)
 neg: Unary = _unary(NEG, "-x.", floating=False)
 abs: Unary = _unary(ABS, "|x|, with gradient 0 at 0.", floating=False)
-relu: Unary = _unary(RELU, "max(x, 0), with gradient 0 at 0. NaN stays NaN.", floating=False)
+relu: Unary = _unary(RELU, "max(x, 0), with gradient 0 at 0. NaN stays NaN.", floating=False, is_activation=True)
 sqrt: Unary = _unary(SQRT, "The square root.")
 exp: Unary = _unary(EXP, "e to the power x.")
 expm1: Unary = _unary(EXPM1, "exp(x) - 1, accurate near 0.")
@@ -195,8 +202,8 @@ log1p: Unary = _unary(LOG1P, "log(1 + x), accurate near 0.")
 sin: Unary = _unary(SIN, "The sine of an angle in radians.")
 cos: Unary = _unary(COS, "The cosine of an angle in radians.")
 erf: Unary = _unary(ERF, "The error function.")
-tanh: Unary = _unary(TANH, "The hyperbolic tangent.")
-sigmoid: Unary = _unary(SIGMOID, "1 / (1 + exp(-x)).")
+tanh: Unary = _unary(TANH, "The hyperbolic tangent.", is_activation=True)
+sigmoid: Unary = _unary(SIGMOID, "1 / (1 + exp(-x)).", is_activation=True)
 
 mul: Binary = _binary(MUL, "a * b.")
 maximum: Binary = _binary(MAXIMUM, "The larger of each pair. NaN wins, and a tie shares the gradient.")

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ranvier.core.dispatch import apply, as_operand
-from ranvier.core.dtypes import DType, promote
+from ranvier.core.dtypes import DType, float32, promote
 from ranvier.core.errors import ShapeError
+from ranvier.core.executor import heavy
 from ranvier.core.graph import Primitive, Shape
 from ranvier.core.ops.elementwise import broadcast_shapes, cast
 from ranvier.core.ops.movement import expand, reshape, squeeze, transpose, unsqueeze
@@ -55,6 +56,10 @@ def matmul(input: Operand, other: Operand) -> Tensor:
         return squeeze(matmul(a, unsqueeze(b, 1)), -1)
     if a.ndim == 1:
         return squeeze(matmul(unsqueeze(a, 0), b), -2)
+    return (_heavy_matmul if a.dtype == float32 else _matmul)(a, b)
+
+
+def _matmul(a: Tensor, b: Tensor) -> Tensor:
     if a.ndim == b.ndim == 2:
         return apply(MATMUL, a, b)
     if b.ndim == 2:  # One tall product is faster than many short ones, and so is its gradient.
@@ -62,6 +67,10 @@ def matmul(input: Operand, other: Operand) -> Tensor:
         return reshape(apply(MATMUL, rows, b), (*a.shape[:-1], b.shape[-1]))
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return apply(MATMUL, expand(a, batch + a.shape[-2:]), expand(b, batch + b.shape[-2:]))
+
+
+# From about this size BLAS starts threads of its own, which then spin on the cores that ours need.
+_heavy_matmul = heavy(8192)(_matmul)
 
 
 def _product(name: str, ranks: tuple[int, int], doc: str) -> Product:

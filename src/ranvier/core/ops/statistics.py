@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ranvier.core.context import no_grad
 from ranvier.core.dispatch import is_tensor
 from ranvier.core.dtypes import DType
+from ranvier.core.executor import heavy
 from ranvier.core.ops.elementwise import abs, cast, exp, log, maximum, minimum, sqrt, where
 from ranvier.core.ops.formulas import isinf
 from ranvier.core.ops.movement import numpy_names, reshape
@@ -117,7 +118,11 @@ def _peak(x: Tensor, dim: Dims) -> Tensor:
 @numpy_names
 def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """exp(x) / sum(exp(x)) along `dim`."""
-    x = input if dtype is None else cast(input, dtype)
+    return _softmax(input if dtype is None else cast(input, dtype), dim=dim)
+
+
+@heavy()
+def _softmax(x: Tensor, *, dim: int) -> Tensor:
     weights = exp(x - _peak(x, dim))
     return weights / sum(weights, dim, keepdim=True)
 
@@ -125,7 +130,11 @@ def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
 @numpy_names
 def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """x - log(sum(exp(x))) along `dim`."""
-    x = input if dtype is None else cast(input, dtype)
+    return _log_softmax(input if dtype is None else cast(input, dtype), dim=dim)
+
+
+@heavy()
+def _log_softmax(x: Tensor, *, dim: int) -> Tensor:
     shifted = x - _peak(x, dim)
     return shifted - log(sum(exp(shifted), dim, keepdim=True))
 
