@@ -15,7 +15,7 @@ def _gated(products, inputs, states):
 
 def _convolution(batch, channels, side, filters, kernel, **geometry):
     shapes = [(batch, channels, side, side + 1), (filters, channels // geometry.get("groups", 1), kernel, kernel)]
-    return lambda x, w: F.conv2d(x, w, **geometry).tanh(), shapes
+    return lambda x, w: F.conv2d(x, w / 4, **geometry).tanh(), shapes
 
 
 PROBLEMS = {
@@ -24,9 +24,12 @@ PROBLEMS = {
     "long product": (lambda x, w: x @ w / 50, [(5, 8219), (8219, 33)]),
     "batched": (lambda a, b: (a @ b.transpose(1, 2)).softmax(-1), [(3, 13, 21), (3, 11, 21)]),
     "narrow convolution": _convolution(32, 1, 9, 3, 5, padding=2),
-    "wide convolution": _convolution(3, 19, 6, 35, 3, padding=1),
+    "wide convolution": _convolution(3, 19, 6, 35, 5, padding=2),
     "strided convolution": _convolution(5, 6, 10, 18, 3, stride=2, padding=1, groups=2),
     "depthwise convolution": _convolution(2, 21, 7, 21, 3, groups=21, dilation=2, stride=2),
+    "winograd": _convolution(6, 19, 13, 35, 3, padding=1),
+    "winograd in rows": _convolution(1, 32, 46, 16, 3),
+    "strided 1x1": _convolution(3, 7, 8, 20, 1, stride=2),
     "pooling": (lambda x: F.max_pool2d(x, 2).sum((2, 3)) + F.max_pool2d(x, 3, 2).mean((2, 3)), [(3, 5, 9, 11)]),
     "transposition": (lambda a, b: (a.T * b).exp().flip(1)[:, ::3], [(45, 23), (23, 45)]),
     "long sums": (lambda x: x.mean(0) * x.amax() + x.square().mean(), [(10007, 7)]),

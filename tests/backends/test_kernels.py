@@ -1,6 +1,7 @@
 import ctypes
 import mmap
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 import torch
@@ -45,6 +46,8 @@ def test_values_and_gradients_match_float64_within_their_buffers(name, instructi
 
 @pytest.mark.parametrize("target", [AARCH64, AVX512], ids=["aarch64", "avx512"])
 def test_code_is_generated_for_other_processors(target):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
     sources = [write_scheduler((24, 16), "run", target)]
     for name in ("dense", "few outputs", "pooling", "transposition", "rows", "recurrence"):
         function, arrays = with_gradients(name)

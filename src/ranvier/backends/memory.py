@@ -16,7 +16,7 @@ _ALIGNMENT = 128
 
 def _first_aligned(raw: Array) -> int:
     """Memory starts on a cache line, so that no load of a whole vector register spans two."""
-    return -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % _ALIGNMENT  # Several times faster than raw.ctypes.
+    return -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _ALIGNMENT  # Several times faster than raw.ctypes.
 
 
 def aligned_zeros(size: int, dtype: DType) -> Array:

@@ -53,7 +53,7 @@ def _cost(work: Workspace, node: Node, operands: list[Operand], lane: int) -> fl
 
 def _limits(operand: Operand) -> list[Limit]:
     limits = []
-    for position, size, border in zip(operand.factor.index, operand.node.shape, operand.border):
+    for position, size, border in zip(operand.factor.places, operand.node.shape, operand.border):
         if any(border) and position.share_outside(operand.sizes, size) >= _WORTH_SKIPPING:
             steps = [dict(position.terms).get(loop, 0) for loop in range(len(operand.sizes))]
             limits.append(Limit(strided(None, operand.sizes, steps)._replace(offset=position.offset), size))

@@ -12,7 +12,7 @@ CHANNELS_LAST = (0, 2, 3, 1)
 
 
 class Factor(NamedTuple):
-    index: tuple[Affine, ...]  # Which element each term reads. Positions outside the tensor read zero.
+    places: tuple[Affine, ...]  # Which element each term reads. Positions outside the tensor read zero.
     order: tuple[int, ...]  # The best order of its axes in memory, other things being equal.
 
 

@@ -21,7 +21,8 @@ def plan_memory(tasks: list[Task], lasting: set[Buffer], threads: int) -> tuple[
     for buffer in lives:
         pools[buffer.border].append(buffer)
     sizes = {buffer: buffer.bytes * (threads if buffer.is_private else 1) for buffer in lives}
-    offsets, end = {}, 0
+    offsets: dict[Buffer, int] = {}
+    end = 0
     for pool in pools.values():
         placed = _first_fit(pool, lives, sizes)
         offsets |= {buffer: end + offset for buffer, offset in placed.items()}

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container
+from functools import cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ranvier.passes.kernels import TOTALS, Expr, Kernel, Sweep
@@ -64,6 +66,9 @@ class Routine(NamedTuple):
     shares: tuple[int, ...]  # For each slot, the bytes between one thread's copy and the next.
 
 
+_name = cache(attrgetter("name"))  # NumPy works a type's name out afresh each time.
+
+
 def flatten(task: Kernel | Sweep) -> tuple[Routine, list[Buffer]]:
     """The routine, and the buffer for each of its slots."""
     slots: dict[Buffer, int] = {}
@@ -78,7 +83,7 @@ def _nest(kernel: Kernel, fixed: int, slots: dict[Buffer, int]) -> Nest:
     views: dict[View, int] = {}
 
     def access(view: View | None) -> int | None:
-        if view is not None and len(view.axes) == len(kernel.shape):
+        if view is not None and stretch and len(view.axes) == len(kernel.shape):
             view = view._replace(axes=view.axes + stretch)
         return None if view is None else views.setdefault(view, len(views))
 
@@ -87,20 +92,22 @@ def _nest(kernel: Kernel, fixed: int, slots: dict[Buffer, int]) -> Nest:
     for is_inside, exprs in ((True, kernel.inside), (False, kernel.outside)):
         for expr in sorted(exprs, key=_phase):
             args = tuple(numbers[is_inside or expr.op in TOTALS, arg] for arg in expr.args)
-            instruction = Instruction(expr.op, expr.dtype.name, args, access(expr.view), expr.detail)
+            instruction = Instruction(expr.op, _name(expr.dtype), args, access(expr.view), expr.detail)
             numbers[is_inside, expr] = code.setdefault((is_inside, instruction), len(code))
     limits = tuple((access(limit.view) or 0, limit.size) for limit in kernel.limits)
 
-    loops = _loops(kernel, list(views), fixed)
+    # Many views differ only in their offset.
+    patterns = {view.axes: view for view in sorted(views, key=lambda view: view.buffer in kernel.writes)}
+    loops = _loops(kernel, list(patterns.values()), fixed)
+    steps = {
+        axes: (tuple(loop.strides[number] for loop in loops), view.strides[:fixed])
+        for number, (axes, view) in enumerate(patterns.items())
+    }
     accesses = tuple(
-        Access(
-            None if view.buffer is None else slots.setdefault(view.buffer, len(slots)),
-            "int64" if view.buffer is None else view.buffer.dtype.name,
-            view.offset,
-            tuple(loop.strides[number] for loop in loops),
-            view.strides[:fixed],
-        )
-        for view, number in views.items()
+        Access(None, "int64", offset, *steps[axes])
+        if buffer is None
+        else Access(slots.setdefault(buffer, len(slots)), _name(buffer.dtype), offset, *steps[axes])
+        for buffer, offset, axes in views
     )
     return Nest(
         tuple(loop.size for loop in loops),

@@ -19,7 +19,7 @@ class Operand(NamedTuple):
 
     def axes_moved_by(self, lane: int | None) -> list[tuple[int, int]]:
         """Each axis of the tensor that a loop moves along, and by how much."""
-        index = enumerate(self.factor.index)
+        index = enumerate(self.factor.places)
         return [(axis, step) for axis, position in index for loop, step in position.terms if loop == lane]
 
     def lane_axis(self, lane: int | None) -> int | None:
@@ -27,11 +27,11 @@ class Operand(NamedTuple):
 
     @property
     def border(self) -> Border:
-        bounds = [position.bounds(self.sizes) for position in self.factor.index]
+        bounds = [position.bounds(self.sizes) for position in self.factor.places]
         return tuple((max(0, -low), max(0, high + 1 - size)) for (low, high), size in zip(bounds, self.node.shape))
 
     def read(self, view: View, border: Border) -> View:
-        index = [Affine(offset + low, terms) for (offset, terms), (low, _) in zip(self.factor.index, border)]
+        index = [Affine(offset + low, terms) for (offset, terms), (low, _) in zip(self.factor.places, border)]
         return view.remap(self.sizes, index)
 
 
@@ -66,7 +66,7 @@ def placed(work: Workspace, operand: Operand, lane: int | None, simple: bool) ->
             except Unfit:
                 continue
     inner = model.inner if axis is None and model is not None else axis
-    is_whole = inner is not None and len(operand.factor.index[inner].terms) == 1 and needed[inner] == (0, 0)
+    is_whole = inner is not None and len(operand.factor.places[inner].terms) == 1 and needed[inner] == (0, 0)
     shape = bordered(node.shape, needed)
     block, zeros = work.lanes if is_whole and not simple else 0, needed if shape != node.shape else None
     padded = allocate_for_lanes(shape, node.dtype, operand.factor.order, inner, block, zeros)

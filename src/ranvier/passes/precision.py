@@ -23,7 +23,7 @@ def _paired(node: Node, axis: int) -> Node:
 
 def _own_axis(node: Node, factor: Factor, index: int, sizes: tuple[int, ...]) -> int | None:
     """The axis of a factor that loop `index` runs through by itself."""
-    moving = [tuple(term for term in position.terms if sizes[term[0]] > 1) for position in factor.index]
+    moving = [tuple(term for term in position.terms if sizes[term[0]] > 1) for position in factor.places]
     axes = [
         axis for axis, terms in enumerate(moving) if terms == loop(index).terms and node.shape[axis] == sizes[index]
     ]

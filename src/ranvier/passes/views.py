@@ -86,7 +86,7 @@ class View(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        return tuple(math.prod(run.size for run in runs) for runs in self.axes)
+        return tuple([runs[0].size if len(runs) == 1 else math.prod([run.size for run in runs]) for runs in self.axes])
 
     @property
     def runs(self) -> list[Run]:
@@ -170,7 +170,7 @@ def row_major(buffer: Buffer | None, shape: Shape) -> View:
 
 
 def run_crosswise(views: Iterable[View]) -> bool:
-    """Whether the views that repeat nothing disagree on their innermost axis, so that walking them is a transposition."""
+    """Whether the views that repeat nothing differ in their innermost axis, so that walking them transposes."""
     full = [view for view in views if view.buffer is not None and view.footprint == math.prod(view.shape)]
     return len(set(map(_innermost_run, full))) > 1
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from ranvier.core.dtypes import bool_, float32, int32
@@ -42,8 +42,11 @@ def is_worthwhile(batch: int, channels: int, filters: int, size: Shape, lanes: i
     return min(channels, filters) >= 0.75 * lanes and patches * by_patch + 400 * channels * out < 0.7 * direct
 
 
+_constant = cache(partial(number, dtype=float32))
+
+
 def _op(name: str, *args: Expr | float) -> Expr:
-    return Expr(name, float32, *(arg if isinstance(arg, Expr) else number(arg, float32) for arg in args))
+    return Expr(name, float32, *(arg if isinstance(arg, Expr) else _constant(arg) for arg in args))
 
 
 def _of_patch(d: Line) -> Line:
@@ -85,8 +88,10 @@ def _transform(function: Callable[[Line], Line], source: View, target: View) -> 
     shape = source.shape[:-2]
 
     def grid(view: View) -> list[list[View]]:
-        rest, (rows, columns) = [loop(axis) for axis in range(len(shape))], view.shape[-2:]
-        return [[view.remap(shape, [*rest, Affine(i, ()), Affine(j, ())]) for j in range(columns)] for i in range(rows)]
+        (rows, columns), (down, across), rest = view.shape[-2:], view.strides[-2:], view.axes[:-2]
+        return [
+            [View(view.buffer, view.offset + i * down + j * across, rest) for j in range(columns)] for i in range(rows)
+        ]
 
     columns = [function(list(map(load, column))) for column in zip(*grid(source))]
     values = itertools.chain(*(function(list(row)) for row in zip(*columns)))
@@ -127,15 +132,15 @@ class _Strips(NamedTuple):
         node, scratch = windows.node, self.scratch(windows.node.shape[1])
         is_ready = work.values[node].op == "load" and not any(map(any, windows.border))
         has_whole_images = self.sizes[1] == self.sizes[3] == 1
-        if is_ready or node in work.copies or not has_whole_images:
-            staging, source = [], placed(work, windows, lane=7, simple=True)
-        else:
+        if has_whole_images and not is_ready and node not in work.copies:
             staging, source = self.staged(work, windows)
+        else:
+            staging, source = [], placed(work, windows, lane=7, simple=True)
         return [*staging, _transform(function, source, self.by_patch(scratch))], scratch
 
     def staged(self, work: Workspace, windows: Operand) -> tuple[list[Kernel], View]:
         """Compute a strip's images into a thread's own bordered scratch, so that the whole batch is never stored."""
-        node, border, (image, *others) = windows.node, windows.border, windows.factor.index
+        node, border, (image, *others) = windows.node, windows.border, windows.factor.places
         own = (self.sizes[4], *node.shape[1:])
         shape = (*self.sizes[:4], *own)
         padded = allocate(bordered(own, border), float32, CHANNELS_LAST, border, is_private=True)

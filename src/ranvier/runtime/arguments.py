@@ -38,9 +38,9 @@ class Arguments:
         self.arrays: list[Any] = []
         self.numbers: list[Any] = []
         self.roots: dict[int, int] = {}  # For each tensor that is data, the id of the cell that holds its value.
-        self.roles: list[tuple[Hashable, ...]] = []
+        self.roles: list[tuple[Any, ...]] = []
         for position, leaf in enumerate(self.leaves):
-            role: tuple[Hashable, ...]
+            role: tuple[Any, ...]
             if isinstance(leaf, Tensor) and leaf._grad is None and not leaf._hooks and position not in pinned:
                 value = cell.current(leaf)._value
                 self.roots[position] = id(leaf if leaf._base is None else leaf._base.tensor)
@@ -59,7 +59,7 @@ class Arguments:
         already = (position for position, role in enumerate(self.roles) if role[0] == "object")
         return Arguments(*self.given, varying, {*already, *pinned})
 
-    def _other(self, leaf: Any, is_varying: bool) -> tuple[Hashable, ...]:
+    def _other(self, leaf: Any, is_varying: bool) -> tuple[Any, ...]:
         if isinstance(leaf, float) or (type(leaf) is int and is_varying):
             self.numbers.append(leaf)
             return "number", type(leaf)
@@ -73,7 +73,7 @@ class Arguments:
         """The arguments with other arrays and numbers in them."""
         for array in self.arrays:
             as_dtype(array.dtype)
-        sources: dict[Hashable, Iterable, Iterator[Any]] = {"array": iter(arrays), "number": iter(numbers)}
+        sources: dict[Hashable, Iterator[Any]] = {"array": iter(arrays), "number": iter(numbers)}
         kinds = [role[0] for role in self.roles]
         leaves = (next(sources[kind]) if kind in sources else leaf for leaf, kind in zip(self.leaves, kinds))
         return (tuple(leaves), {}) if self.structure is None else trees.unflatten(self.structure, leaves)

@@ -115,8 +115,8 @@ class Effects:
             owner._grad = owner._spare_grad
         for owner in self._cleared:
             owner._grad = None
-        for place, value in self._flags:
-            place.set(value)
+        for place, flag in self._flags:
+            place.set(flag)
         if self.outputs:
             with no_grad():
                 for n, value in zip(self._written_arguments, outputs):

@@ -23,6 +23,7 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
+import numpy.random  # NumPy loads it on first use, which could be while the function is being recorded.
 
 from ranvier.core.errors import TraceError
 from ranvier.core.number import Number
@@ -143,9 +144,7 @@ class Reach:
         self.places: list[Place] = []
         self.containers: list[tuple[str, dict[Any, Any] | list[Any]]] = []
         self.opaque: list[tuple[str, Any]] = []  # Arrays, sets and the like, which are compared whole.
-        self.generators: list[Any] = [random._inst]  # type: ignore[attr-defined]
-        if "numpy.random" in sys.modules:
-            self.generators.append(np.random.mtrand._rand)
+        self.generators: list[Any] = [random._inst, numpy.random.mtrand._rand]
         self._seen: dict[int, Any] = {}
         self._attributes = {"forward"}
         self._unnamed: list[tuple[Place, bool]] = []  # With whether to guard the place, or only look behind it.
@@ -223,7 +222,8 @@ class Reach:
             self._attributes |= names.attributes | (names.globals & _DYNAMIC if is_users else set())
         if is_users:
             for variable in _names(code).globals:
-                self._add(Place(function.__globals__, variable, variable))
+                is_imported_inside = variable not in function.__globals__
+                self._add(Place(sys.modules if is_imported_inside else function.__globals__, variable, variable))
             self._pending += [(name, function.__defaults__), (name, function.__kwdefaults__)]
             self._unnamed += [(Place(vars(function), key, f"{name}.{key}"), True) for key in vars(function)]
 
@@ -241,7 +241,7 @@ class Reach:
                     self._unnamed.append((Place(functions, key, name), False))
 
     def _visit_data(self, name: str, value: Any) -> None:
-        kind = type(value)
+        kind: type = type(value)
         if getattr(value, "__name__", None) == "default_rng":
             self._refuse_impure(name)
         if isinstance(value, dict | list):

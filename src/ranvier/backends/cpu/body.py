@@ -94,12 +94,6 @@ def store(place: Value, value: Value, stride: int, lanes: Lanes) -> None:
         place.store(value)
 
 
-def prefetch(place: Value, for_writing: bool = False, level: int = 1) -> None:
-    """Start bringing a line into a level of the cache. Any address is safe."""
-    hints = (place.code.constant(hint, int32) for hint in (for_writing, 4 - level, 1))
-    place.code.call("llvm.prefetch.p0", None, place, *hints)
-
-
 def across_lanes(op: str, vector: Value) -> Value:
     """The sum or the maximum of the lanes of a vector."""
     code, dtype = vector.code, vector.dtype

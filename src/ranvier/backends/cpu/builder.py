@@ -7,6 +7,7 @@ import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,8 +25,7 @@ class Type(NamedTuple):
 
     @property
     def element(self) -> str:
-        kind, bits = self.dtype.kind, 8 * self.dtype.itemsize
-        return {"b": "i1", "O": "ptr", "V": "bfloat", "f": "float" if bits == 32 else "double"}.get(kind, f"i{bits}")
+        return _spelled(self.dtype, 0)
 
     @property
     def suffix(self) -> str:
@@ -34,7 +34,16 @@ class Type(NamedTuple):
         return f"v{self.width}{element}" if self.width else element
 
     def __str__(self) -> str:
-        return f"<{self.width} x {self.element}>" if self.width else self.element
+        return _spelled(*self)
+
+
+@cache
+def _spelled(dtype: DType, width: int) -> str:
+    bits = 8 * dtype.itemsize
+    element = {"b": "i1", "O": "ptr", "V": "bfloat", "f": "float" if bits == 32 else "double"}.get(
+        dtype.kind, f"i{bits}"
+    )
+    return f"<{width} x {element}>" if width else element
 
 
 def _operator(floating: str, signed: str, unsigned: str = "", reflected: bool = False) -> Callable[[Value, Any], Value]:
@@ -63,7 +72,7 @@ class Value:
         return self.type.width
 
     def __str__(self) -> str:
-        return f"{self.type} {self.name}"
+        return f"{_spelled(*self.type)} {self.name}"
 
     __add__ = __radd__ = _operator("fadd", "add")
     __mul__ = __rmul__ = _operator("fmul", "mul")

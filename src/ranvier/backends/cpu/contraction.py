@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 import numpy as np
@@ -18,12 +18,11 @@ from ranvier.backends.cpu.builder import Value, Variable
 from ranvier.backends.cpu.cursor import Cursor, Lanes, Span, count_tiles
 from ranvier.backends.cpu.functions import fma, paired_fma
 from ranvier.backends.cpu.machine import Machine
+from ranvier.backends.cpu.prefetch import LINE, Stretch, prefetch, stretches
 from ranvier.backends.cpu.tiling import Counts, Tiling
 from ranvier.core.dtypes import float32
 from ranvier.passes.nests import Nest
-from ranvier.passes.views import CACHE_LINE
 
-_STREAMED_ELEMENTS = 256 * 1024
 _SHORT_SUM, _SHORT_EPILOGUE = (
     100,
     8,
@@ -38,15 +37,18 @@ class Contraction:
         self.outer_lane = self.lane if self.lane in self.tiling.extents else None
         self.epilogue = range(nest.inside, len(nest.code))
 
-    def write(self, cursor: Cursor, span: Span, meanwhile: Callable[[int | Value], None] | None = None) -> None:
-        """`meanwhile` writes more code for the start of each tile, given its number."""
-        for corner, extents in cursor.tiles(self.tiling.extents, span, meanwhile):
+    def write(self, cursor: Cursor, span: Span, soon: Sequence[Stretch] = ()) -> None:
+        """`soon` is memory to fetch meanwhile, for the code that follows."""
+        for corner, extents, number in cursor.tiles(self.tiling.extents, span):
+            for stretch in soon:
+                stretch.fetch_share(number, self.tiles)
+            streamed = self._fetch_next_block(cursor, number)
             counts = {axis: -(-extents[axis] // self.tiling.unit(axis)) for axis in self.tiling.counts}
             cells = [dict(zip(counts, place)) for place in itertools.product(*map(range, counts.values()))]
-            self._prefetch(corner, extents, counts)
+            self._fetch_for_epilogue(corner, extents, counts)
             sums = [Variable(cursor.code.constant(0, float32, self.width)) for _ in cells]
             for here, lanes in self._depth(corner):
-                self._prefetch_next_panel(here)
+                self._fetch_next_panel(here, streamed, number)
                 self._step(here, lanes, extents, cells, sums)
             totals = [total.value for total in sums]
             if self.outer_lane != self.lane:
@@ -133,22 +135,40 @@ class Contraction:
             for here, lanes, index in cursor.vectors(lane, 1 if lane is None else extents[lane], self.width):
                 yield here, lanes, number + index * (0 if lane is None else steps.get(lane, 0))
 
-    def _prefetch(self, cursor: Cursor, extents: Counts, counts: Counts) -> None:
-        """Fetch what the epilogue needs while the sum runs."""
+    def _fetch_for_epilogue(self, cursor: Cursor, extents: Counts, counts: Counts) -> None:
         if self.tiling.far and self.outer_lane is not None:
             for here, _, _ in self._over_tile(cursor, extents, counts):
                 for access, is_written in self.tiling.far.items():
-                    body.prefetch(here.place(access), is_written)
+                    prefetch(here.place(access), is_written, level=1)
 
-    def _prefetch_next_panel(self, cursor: Cursor) -> None:
+    def _fetch_next_block(self, cursor: Cursor, number: int | Value) -> list[int]:
+        """Fetch what large factors hold for the outermost loop's next turn. Return those that lie too scattered."""
+        nest, far = self.nest, [access for access in self.tiling.factors if self.tiling.is_far(access)]
+        axis = next((axis for axis, extent in self.tiling.extents.items() if extent < nest.sizes[axis]), None)
+        if axis is None or not far:
+            return []
+        extent = self.tiling.extents[axis]
+        inner = self.tiles // -(-nest.sizes[axis] // extent)
+        following, sizes = cursor.moved(axis, number // inner + 1, extent), dict(enumerate(nest.sizes)) | {axis: extent}
+        scattered = []
+        for access in far:
+            if nest.accesses[access].strides[axis]:
+                found = next(stretches(following, [access], sizes), None)
+                if found is None:
+                    scattered.append(access)
+                else:
+                    found.fetch_share(number % inner, inner)
+        return scattered
+
+    def _fetch_next_panel(self, cursor: Cursor, accesses: list[int], number: int | Value) -> None:
         """A large weight is walked down a few columns at a time, which the processor does not foresee."""
-        tiling, lane = self.tiling, self.outer_lane
-        if lane is None or not tiling.depth or tiling.extents[lane] >= self.nest.sizes[lane]:
-            return
-        for access, strides in zip(tiling.factors, tiling.strides):
-            if strides[lane] and self.nest.footprint(access) >= _STREAMED_ELEMENTS:
-                for start in range(tiling.extents[lane], 2 * tiling.extents[lane], CACHE_LINE // 4):
-                    body.prefetch(cursor.place(access).at(start, float32), level=2)
+        extents, lane = self.tiling.extents, self.outer_lane
+        for access in accesses:
+            if lane is not None and self.nest.accesses[access].strides[lane] and self.tiling.depth:
+                later = list(extents)[list(extents).index(lane) + 1 :]
+                sharing = count_tiles(self.nest, {axis: extents[axis] for axis in later})
+                panel = Stretch(cursor.place(access).at(extents[lane], float32), extents[lane])
+                panel.fetch_share(number % sharing % -(-extents[lane] // LINE), sharing)
 
     def _looped_epilogue(self, cursor: Cursor, extents: Counts, counts: Counts, totals: list[Value]) -> None:
         """Pass the tile through memory, so that the epilogue's code is written once."""

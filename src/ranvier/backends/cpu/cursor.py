@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from operator import and_
@@ -82,14 +82,10 @@ class Cursor(NamedTuple):
         if rest:
             yield self.moved(axis, whole, width), Lanes(axis, width, rest), whole
 
-    def tiles(
-        self, extents: Mapping[int, int], span: Span, first: Callable[[int | Value], None] | None = None
-    ) -> Iterator[tuple[Cursor, dict[int, int]]]:
+    def tiles(self, extents: Mapping[int, int], span: Span) -> Iterator[tuple[Cursor, dict[int, int], int | Value]]:
         """A loop over the tiles numbered `span`, the first axis outermost. Write a body for each size of tile."""
         sizes, cursor = self.nest.sizes, self
         with self.code.loop(*span) as number:
-            if first is not None:
-                first(number)
             choices: list[list[tuple[int, Value | None]]] = []
             remaining = count_tiles(self.nest, extents)
             for axis, extent in extents.items():
@@ -108,7 +104,7 @@ class Cursor(NamedTuple):
                 actual = {axis: extent for axis, (extent, _) in zip(extents, choice)}
                 conditions = [condition for _, condition in choice if condition is not None]
                 with self.code.when(reduce(and_, conditions) if conditions else self.code.constant(True, bool_)):
-                    yield cursor, actual
+                    yield cursor, actual, number
 
 
 def count_tiles(nest: Nest, extents: Mapping[int, int]) -> int:

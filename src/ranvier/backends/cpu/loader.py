@@ -24,8 +24,8 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def _initialise() -> None:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     # A symbol that LLVM cannot find becomes a call to address zero, so find each one here, where failing is an error.
     library = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
     for name in (*LIBRARY, *(f"{name}f" for name in LIBRARY)):

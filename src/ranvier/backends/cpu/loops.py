@@ -89,7 +89,7 @@ class Loops:
 
     def write(self, cursor: Cursor, span: Span) -> None:
         lane = self.lane if self.lane in self.extents else None
-        for corner, extents in cursor.tiles(self.extents, span):
+        for corner, extents, _ in cursor.tiles(self.extents, span):
             plain = {axis: extent for axis, extent in extents.items() if axis not in (lane, self.across)}
             length = 1 if lane is None else extents[lane]
             with corner.loops(plain) as row:

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from ranvier.backends.cpu import body
 from ranvier.backends.cpu.builder import POINTER, Builder, Value
 from ranvier.backends.cpu.contraction import Contraction
 from ranvier.backends.cpu.cursor import Cursor
 from ranvier.backends.cpu.loops import Loops
 from ranvier.backends.cpu.machine import Machine
-from ranvier.core.dtypes import float32, int64, uint8
+from ranvier.backends.cpu.prefetch import Stretch, stretches
+from ranvier.core.dtypes import int64, uint8
 from ranvier.passes.nests import Nest, Routine
-from ranvier.passes.views import CACHE_LINE
-
-_LINE = CACHE_LINE // float32.itemsize
 
 
 class Source(NamedTuple):
@@ -61,34 +57,13 @@ def _write_step(routine: Routine, generators: list[Contraction | Loops], cursors
     """One step of a sweep. Its product needs little memory, so that is the time to fetch what the other nests will."""
     middle = next(n for n, generator in enumerate(generators) if isinstance(generator, Contraction))
     fastest = max((level for level, size in enumerate(routine.sweep) if size > 1), default=0)
-    stretches = [
-        (cursor.place(access).at(start + (n < middle) * cursor.nest.accesses[access].sweep[fastest], float32), length)
-        for n, cursor in enumerate(cursors)
-        for access, start, length in ([] if n == middle else _stretches(cursor.nest, fastest))
-    ]
-
-    def fetch_a_share(tile: int | Value) -> None:
-        for place, length in stretches:
-            share = -(-length // (_LINE * generators[middle].tiles))
-            with place.code.loop(0, share) as line:
-                body.prefetch(place.at((tile * share + line) * _LINE, float32), level=2)
-
+    soon: list[Stretch] = []
+    for n, cursor in enumerate(cursors):
+        steps = [access.sweep[fastest] for access in cursor.nest.accesses]
+        moving = [number for number, step in enumerate(steps) if step and n != middle]
+        soon += stretches(cursor.advanced(steps, int(n < middle)), moving, dict(enumerate(cursor.nest.sizes)))
     for generator, cursor in zip(generators, cursors):
         if isinstance(generator, Contraction):
-            generator.write(cursor, (0, generator.tiles), fetch_a_share)
+            generator.write(cursor, (0, generator.tiles), soon)
         else:
             generator.write(cursor, (0, generator.tiles))
-
-
-def _stretches(nest: Nest, level: int) -> Iterator[tuple[int, int, int]]:
-    """For each buffer that a nest walks through as the sweep goes on: an access, and a start and length from there."""
-    by_slot = defaultdict(list)
-    for number, access in enumerate(nest.accesses):
-        if access.slot is not None and access.sweep[level] and access.dtype == "float32":
-            by_slot[access.slot].append(number)
-    for numbers in by_slot.values():
-        first, offsets = nest.accesses[numbers[0]], [nest.accesses[number].offset for number in numbers]
-        reach = [stride * (size - 1) for stride, size in zip(first.strides, nest.sizes)]
-        low, high = min(offsets) + sum(min(r, 0) for r in reach), max(offsets) + sum(max(r, 0) for r in reach)
-        if high - low < 2 * sum(map(nest.footprint, numbers)):
-            yield numbers[0], low - first.offset, high - low + 1

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping
 
 from ranvier.backends.cpu.cursor import vector_width
 from ranvier.backends.cpu.machine import Machine
+from ranvier.backends.cpu.prefetch import LINE
 from ranvier.passes.nests import Nest
 from ranvier.passes.views import Affine
 
 _CACHED_ELEMENTS = 128 * 1024  # What the second level of cache holds with room to spare.
 _UNCACHED_ELEMENTS = 96 * 1024  # A tensor of this size is fetched ahead of its use.
-_FMA_LATENCY, _LINE = 4, 16
+_FMA_LATENCY = 4
 
 Counts = Mapping[int, int]  # How many registers a tile spans along each of its axes.
 
@@ -97,8 +98,8 @@ class Tiling:
         if self._is_vector[which]:
             return 0.15
         near = [axis for axis, count in counts.items() if count > 1] + self.depth[-1:]
-        closest = min((abs(self.strides[which][axis]) or _LINE for axis in near), default=_LINE)
-        return 0.03 + 0.12 * min(closest, _LINE) / _LINE
+        closest = min((abs(self.strides[which][axis]) or LINE for axis in near), default=LINE)
+        return 0.03 + 0.12 * min(closest, LINE) / LINE
 
     def _cycles(self, counts: Counts) -> float:
         skipped = [saving for access, saving in self._savings.items() if self.limited_axis(access, counts) is not None]
@@ -109,7 +110,7 @@ class Tiling:
             [(self._lengths[axis] // count, count), (1, self._lengths[axis] % count)] for axis, count in counts.items()
         ]
         # With both factors in the lanes, neighbouring tiles read the same lines, which stay in the first cache.
-        cycles, line_cycles = 0.0, 0 if all(self._is_vector) else 2.5 * self.width / _LINE
+        cycles, line_cycles = 0.0, 0 if all(self._is_vector) else 2.5 * self.width / LINE
         for piece in itertools.product(*pieces):
             sizes = {axis: size for axis, (_, size) in zip(counts, piece)}
             if sums := math.prod(sizes.values()):
