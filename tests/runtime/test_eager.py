@@ -17,7 +17,7 @@ from ranvier.backends.cpu.program import Program
 from ranvier.core import executor
 from ranvier.core.errors import ShapeError
 from ranvier.optim import native
-from ranvier.runtime import eager
+from ranvier.runtime import eager, recycling
 from tests.nn.oracle import arrays, assert_close
 
 ROWS, IMAGES, STEPS = (96, 48), (6, 4, 14, 14), (12, 10, 40)
@@ -52,6 +52,7 @@ CASES = {
     "x @ x.T": (lambda: Applying(lambda x: x @ x.T), ROWS),
     "one tensor twice": (lambda: Applying(lambda x: x @ x), (2, 50, 50)),
     "reversed rows": (lambda: Applying(lambda layer, x: layer(x.flip(0)), nn.Linear(48, 20)), ROWS),
+    "shortcut": (lambda: Applying(lambda x: x.tanh() + x), (512, 256)),
     "conv2d": (lambda: nn.Conv2d(4, 8, 3, stride=2, padding=1), IMAGES),
     "conv1d": (lambda: nn.Conv1d(10, 6, 3, groups=2), STEPS),
     "transposed": (lambda: nn.ConvTranspose2d(4, 3, 3, stride=2), IMAGES),
@@ -211,6 +212,23 @@ def test_many_shapes_stay_on_numpy_until_they_repeat_and_few_are_kept(monkeypatc
             doubled(rv.ones(size))
     assert len(native_calls) == 2 + 6
     assert [parts[0][0] for parts in eager.operations_of(double).compiled] == [(1,), (2,), (304,), (305,)]
+
+
+def test_memory_is_reused_only_once_every_view_of_a_result_is_gone():
+    x = rv.ones(300, 300)
+    row = x.relu().numpy()[1]
+    address = row.ctypes.data
+    assert (x * 2).relu().numpy()[1].ctypes.data != address
+    assert (row == 1).all()
+    del row
+    assert x.relu().numpy()[1].ctypes.data == address
+
+
+def test_idle_memory_is_bounded(monkeypatch):
+    monkeypatch.setattr(recycling, "MOST_IDLE", 2**21)
+    results = [rv.ones(300, 300).relu() for _ in range(20)]
+    del results
+    assert 0 < recycling.idle_bytes() <= 2**21
 
 
 def test_float64_stays_on_numpy(native_calls):

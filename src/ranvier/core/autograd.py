@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ranvier.core import cell
+from ranvier.core import cell, dispatch
 from ranvier.core import tensor as _tensor
 from ranvier.core.context import context, no_grad, set_grad_enabled
 from ranvier.core.dtypes import DType
@@ -213,7 +213,10 @@ def _seeded(tensors: Any, gradients: Any) -> tuple[list[Tensor], list[Tensor]]:
             )
         if seed is not None and seed.shape != output.shape:
             raise ShapeError(f"A gradient of shape {seed.shape} was given for a tensor of shape {output.shape}.")
-        seeds.append(output.new_ones(output.shape) if seed is None else seed.to(output.dtype))
+        if seed is None:
+            seed = dispatch.scalar(1, output.dtype)
+            seed = seed.reshape(output.shape) if output.ndim else seed
+        seeds.append(seed.to(output.dtype) if seed.dtype != output.dtype else seed)
     return outputs, seeds
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from ranvier.core.dispatch import as_operand
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array, Shape
+from ranvier.core.ops.elementwise import cast
 from ranvier.core.ops.movement import as_shape
 from ranvier.core.tensor import Tensor
 
@@ -29,7 +30,7 @@ def floats(input: Input, like: Tensor | None = None) -> Tensor:
     x = as_operand(input)
     if x.dtype.kind != "f":
         raise TypeError(f"Expected floats, but got {x.dtype} values. Convert them with .float(), and scale any pixels.")
-    return x if like is None else x.to(like.dtype)
+    return x if like is None else cast(x, like.dtype)
 
 
 def check_spatial(x: Tensor, rank: int, who: str) -> None:

@@ -30,7 +30,9 @@ def _maker(edge: "autograd.Edge") -> autograd.Record | None:
 
 
 def _are_probabilities(values: Array) -> bool:
-    return values.ndim > 1 and values.size > len(values) and values.min() >= 0 and abs(values.sum(1) - 1).max() < 1e-5
+    if values.ndim < 2 or values.size <= len(values) or not 0 <= values.item(0) <= 1:  # Most logits stop here.
+        return False
+    return values.min() >= 0 and abs(values.sum(1) - 1).max() < 1e-5
 
 
 def _final_activation(x: Tensor) -> str | None:

@@ -13,6 +13,7 @@ import numpy as np
 from ranvier.backends.choice import Runnable, build
 from ranvier.backends.memory import Layout
 from ranvier.core.graph import INPUT, Array, Graph, Node
+from ranvier.runtime.recycling import allocator
 
 _MOST_PROGRAMS = 16
 _strides_of = attrgetter("strides")
@@ -23,7 +24,7 @@ Wanted = tuple[Layout | None, ...]
 
 def _allocator(program: Runnable, position: int, node: Node) -> Callable[[], Array]:
     layout = program.layouts.get(position)
-    return partial(np.empty, node.shape, node.dtype) if layout is None else layout.empty
+    return partial(np.empty, node.shape, node.dtype) if layout is None else allocator(layout)
 
 
 def empty_outputs(program: Runnable, nodes: Sequence[Node], first: int) -> list[Array]:
@@ -89,6 +90,6 @@ class Detached:
         allocators = [_allocator(program, position, node) for position, node in enumerate(graph.outputs, last)]
         return _Built(
             program,
-            [*(layout.empty for layout in given.values()), *allocators],
+            [*map(allocator, given.values()), *allocators],
             sorted(range(len(order)), key=order.__getitem__),
         )

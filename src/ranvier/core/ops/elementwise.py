@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from ranvier.core.autograd import linear
+from ranvier.core import cell
+from ranvier.core.autograd import linear, record_primitive
+from ranvier.core.context import context
 from ranvier.core.dispatch import apply, as_operand, constant, is_number, is_tensor, require, scalar
 from ranvier.core.dtypes import DType, as_dtype, bool_, dtype_of_number, float32, float64, result_dtype
 from ranvier.core.errors import ShapeError
-from ranvier.core.executor import heavy
+from ranvier.core.executor import heavy, is_heavy
 from ranvier.core.graph import Array, Primitive, Shape
 
 if TYPE_CHECKING:
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
     Unary = Callable[[Operand], Tensor]
     Binary = Callable[[Operand, Operand], Tensor]
+
+_LEAST_HEAVY_SUM = 2**17  # Elements. NumPy adds fewer just as fast.
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -220,7 +224,20 @@ _sub: Binary = _binary(SUB, "a - b.", kinds="uif")
 
 def add(input: Operand, other: Operand, *, alpha: float | None = None) -> Tensor:
     """a + alpha * b."""
-    return apply(ADD, *_pair(input, other if alpha is None else other * alpha))
+    a, b = _pair(input, other if alpha is None else other * alpha)
+    if a._value.size < _LEAST_HEAVY_SUM or a.shape != b.shape or not is_heavy((a, b)):
+        return apply(ADD, a, b)
+    # A shortcut, or the gradients that meet at one. Only the values are heavy work: the gradient passes as it is.
+    sources = [cell.current(a), cell.current(b)]
+    total = _sum(*(cell.wrap(source._value) for source in sources))
+    if context.grad_enabled and any(source._requires_grad for source in sources):
+        record_primitive(ADD, sources, {}, total)
+    return total
+
+
+@heavy()
+def _sum(a: Tensor, b: Tensor) -> Tensor:
+    return apply(ADD, a, b)
 
 
 def sub(input: Operand, other: Operand, *, alpha: float | None = None) -> Tensor:
