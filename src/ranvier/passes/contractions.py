@@ -17,7 +17,8 @@ from ranvier.passes.totals import Total, add_total
 from ranvier.passes.views import Unfit, common_pieces, strided
 from ranvier.passes.workspace import Workspace
 
-_HORIZONTAL_CYCLES = 6  # To add up the lanes of one output.
+_HORIZONTAL_CYCLES = 7  # To add up the lanes of one output.
+_CYCLES_FOR_A_RESULT = 4  # For each vector of outputs, however full, in this kernel and those that read it.
 _CHUNK_BYTES = 256 * 1024  # Of both factors, so that they stay in the second level of cache while they are reused.
 _LARGEST_SPLIT_OUTPUT = 65536
 _WORTH_SKIPPING = 0.07  # The share of terms that are padding.
@@ -38,9 +39,10 @@ def _cost(work: Workspace, node: Node, operands: list[Operand], lane: int) -> fl
         cycles = 1.2 * cycles + _HORIZONTAL_CYCLES * node.size
     else:
         cycles *= 2 if all(moves) else 1  # No loaded vector is used twice.
+        cycles += _CYCLES_FOR_A_RESULT * node.size / sizes[lane] * math.ceil(sizes[lane] / work.lanes)
         wanted = work.preferences.inner(node)
         if wanted is None and lane != max(axis for axis in range(node.ndim) if sizes[axis] > 1):
-            cycles += _transposing(node)  # Some later reader is likely to want channels last after all.
+            cycles += 0.3 * _transposing(node)  # Some later reader may want channels last after all.
         elif wanted not in (None, lane):
             cycles += 1.2 * _transposing(node)
     for operand in operands:

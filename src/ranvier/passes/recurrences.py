@@ -33,7 +33,10 @@ def _row_major(work: Workspace, node: Node) -> View:
 def lower_recurrence(work: Workspace, node: Node, bfloat16: bool) -> None:
     cell: Cell = node.attrs["cell"]
     [weight], inputs, initial = grouped(node.inputs, [1, len(cell.inputs), len(cell.states)])
-    products, *states = [_history(shape, node) for shape in result_shapes(node.inputs, cell)]
+    products, *states = [
+        _history(shape, node, is_kept=(node, index) in work.picked)
+        for index, shape in enumerate(result_shapes(node.inputs, cell))
+    ]
     steps, batch, _, width = products.shape
     rows = _rows_in_a_block(batch)
     outer = (batch // rows, steps, rows)
@@ -62,7 +65,9 @@ def lower_recurrence(work: Workspace, node: Node, bfloat16: bool) -> None:
 
     stores = []
     for position, (start, new) in enumerate(zip(initial, updates)):
-        twin = next((p for p in range(position) if updates[p] == new and initial[p] is start), None)
+        twin = next(
+            (p for p in range(position) if updates[p] == new and initial[p] is start and states[p].strides[0]), None
+        )
         if twin is not None and not is_read(position):  # As with the gradients of two terms that the cell adds.
             states[position] = states[twin]
             continue
@@ -78,9 +83,17 @@ def _row(rows: int) -> Affine:
     return Affine(0, ((0, rows), (2, 1)))
 
 
-def _history(shape: tuple[int, ...], node: Node) -> View:
-    """Memory for a group over time, with its members side by side as the matrix product needs them."""
-    return allocate((*shape[:2], math.prod(shape[2:])), node.dtype, range(3)).reshape(shape)
+def _history(shape: Shape, node: Node, is_kept: bool) -> View:
+    """Memory for a group over time, with its members side by side as the matrix product needs them.
+
+    If nothing else reads the group, each step writes over the last.
+    """
+    steps = shape[0] if is_kept else 1
+    return (
+        allocate((steps, shape[1], math.prod(shape[2:])), node.dtype, range(3))
+        .reshape((steps, *shape[1:]))
+        .expand(shape)
+    )
 
 
 def _product(

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 
-from ranvier.core.graph import Graph, Node, Shape
+from ranvier.core.graph import ITEM, Graph, Node, Shape
 from ranvier.passes.forms import WINOGRAD, WINOGRAD_FILTERS
 from ranvier.passes.kernels import Expr, Kernel, Task, load, moved, store, views_of, walk
 from ranvier.passes.layout import Preferences, allocate, allocate_like, axis_order
@@ -29,6 +29,7 @@ class Workspace:
             for source in node.inputs
         )
         self.read_in_strips = set(self.readers) - {*stored, *graph.roots}
+        self.picked = {(node.inputs[0], node.attrs["index"]) for node in graph.nodes if node.primitive is ITEM}
         self.values: dict[Node, Expr] = {}
         self.results: dict[Node, list[View]] = {}  # Of the primitives that have several.
         self.copies: dict[Node, list[tuple[View, Border]]] = {}  # Made for contractions, borders included.

@@ -23,7 +23,8 @@ class Pool(IntEnum):
     """Where the fields of a thread pool are, in words."""
 
     THREADS = 0
-    YIELD = 1  # The system's function that lets another thread run.
+    YIELD = 1  # The system's function that lets another thread run,
+    NAP = 2  # and the one that sleeps for some microseconds.
     BUSY = LINE
     STAGE = 2 * LINE
     ADDRESSES = 2 * LINE + 1
@@ -48,8 +49,10 @@ class Call(IntEnum):
     ARGUMENTS = 3
 
 
-_SPINS = 64  # Between offers to yield the core.
-_IDLE_ROUNDS = 300  # Of those, before a worker goes to sleep: about half a millisecond.
+_SPINS = 64  # Between a worker's offers of its core. Being paused then is harmless, since it holds no task.
+_IDLE_SPINS = 20_000  # Before a worker goes to sleep: about half a millisecond.
+# After this many spins the caller naps, so that a worker that was paused in the middle of a task can have its core.
+_PATIENT_SPINS, _NAP_MICROSECONDS = 8000, 20
 _I64 = Type(int64)
 
 
@@ -110,14 +113,12 @@ class _Scheduler:
             yield
             code.call("llvm.aarch64.set.fpcr", None, mode)
 
-    def wait(self, pool: Value, spins: Variable) -> None:
+    def spin(self, spins: Variable) -> None:
         if self.machine.is_x86:
             self.code.call("llvm.x86.sse2.pause", None)
         else:
             self.code.call("llvm.aarch64.isb", None, self.code.constant(15, int32))
         spins.value += 1
-        with self.code.when((spins.value % _SPINS).equals(0)):
-            self.code.call(_pointer(pool, Pool.YIELD), Type(int32))
 
     def write_drain(self) -> None:
         """`drain(pool, thread)` runs tasks until no queue has one, and returns how many it ran."""
@@ -149,8 +150,10 @@ class _Scheduler:
                 with code.when(_has_task(_observe(_word(pool, me * LINE + Pool.QUEUES)))):
                     _increase(_word(pool, Pool.DONE), code.call("drain", _I64, pool, me))
                     spins.value = self.number(0)
-                self.wait(pool, spins)
-                with code.when(spins.value > _SPINS * _IDLE_ROUNDS):
+                self.spin(spins)
+                with code.when((spins.value % _SPINS).equals(0)):
+                    code.call(_pointer(pool, Pool.YIELD), Type(int32))
+                with code.when(spins.value > _IDLE_SPINS):
                     leave_if(_observe(_word(pool, Pool.BUSY)).equals(0))
 
     def write_run(self, name: str, first_item: int, data: int) -> None:
@@ -192,7 +195,9 @@ class _Scheduler:
             spins = Variable(self.number(0))
             with code.repeat() as leave_if:
                 leave_if((_observe(_word(pool, Pool.DONE)) - before).equals(others))
-                self.wait(pool, spins)
+                self.spin(spins)
+                with code.when(spins.value > _PATIENT_SPINS):
+                    code.call(_pointer(pool, Pool.NAP), Type(int32), code.constant(_NAP_MICROSECONDS, int32))
 
 
 def write_scheduler(object_layout: tuple[int, int], name: str, machine: Machine) -> Source:

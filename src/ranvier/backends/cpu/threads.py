@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import os
+import sys
 import threading
 from contextlib import suppress
 from functools import cache
@@ -58,6 +59,14 @@ class _Native:
 native = cache(_Native)
 
 
+def _ways_to_wait() -> list[int | None]:
+    if sys.platform == "win32":
+        functions = [ctypes.WinDLL("kernel32").SwitchToThread] * 2
+    else:
+        functions = [ctypes.CDLL(None).sched_yield, ctypes.CDLL(None).usleep]
+    return [ctypes.cast(function, ctypes.c_void_p).value for function in functions]
+
+
 class Team:
     """The calling thread and `threads - 1` workers. One caller uses it at a time, holding `lock`."""
 
@@ -65,8 +74,7 @@ class Team:
         self.threads, self.lock = threads, threading.Lock()
         self.asleep: list[threading.Lock] = []
         self._fields = aligned_zeros(Pool.QUEUES + LINE * threads, int64)
-        give_way = ctypes.WinDLL("kernel32").SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield  # type: ignore[attr-defined]
-        self._fields[[Pool.THREADS, Pool.YIELD]] = threads, ctypes.cast(give_way, ctypes.c_void_p).value
+        self._fields[[Pool.THREADS, Pool.YIELD, Pool.NAP]] = threads, *_ways_to_wait()
         self.address = self._fields.ctypes.data
         for number in range(1, threads):
             threading.Thread(target=self._work, args=(number,), name=f"ranvier-{number}", daemon=True).start()

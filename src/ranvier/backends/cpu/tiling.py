@@ -15,6 +15,7 @@ from ranvier.passes.views import Affine
 _CACHED_ELEMENTS = 128 * 1024  # What the second level of cache holds with room to spare.
 _UNCACHED_ELEMENTS = 96 * 1024  # A tensor of this size is fetched ahead of its use.
 _FMA_LATENCY = 4
+_SHARED_CYCLES = 8000
 
 Counts = Mapping[int, int]  # How many registers a tile spans along each of its axes.
 
@@ -35,7 +36,7 @@ class Tiling:
         # The epilogue's large tensors, and whether each is written.
         touched = {i.access or 0: i.op == "store" for i in nest.code[nest.inside :] if i.op in ("load", "store")}
         self.far = {access: touched[access] for access in touched if self.is_far(access)}
-        self.counts = min(self._possible_tiles(machine.registers), key=self._cycles)
+        self.counts = min(self._possible_tiles(machine.registers), key=self._time)
         self.cycles = self._cycles(self.counts)
         self.extents = {axis: self.counts.get(axis, 1) * self.unit(axis) for axis in self._loop_order()}
 
@@ -111,6 +112,11 @@ class Tiling:
         ]
         # With both factors in the lanes, neighbouring tiles read the same lines, which stay in the first cache.
         cycles, line_cycles = 0.0, 0 if all(self._is_vector) else 2.5 * self.width / LINE
+        if (
+            self.steps * self.width * max(loads * vector for loads, vector in zip(self.loads(counts), self._is_vector))
+            > _CACHED_ELEMENTS
+        ):
+            line_cycles *= 2  # What one tile reads is gone from the second cache before the next tile wants it.
         for piece in itertools.product(*pieces):
             sizes = {axis: size for axis, (_, size) in zip(counts, piece)}
             if sums := math.prod(sizes.values()):
@@ -121,6 +127,14 @@ class Tiling:
                 streams = len(self.far) * sums / sizes.get(-1 if self.lane is None else self.lane, 1)
                 cycles += math.prod(repeats for repeats, _ in piece) * (steps * step + 2 * sums + 8 * streams + 30)
         return cycles * math.prod(self._lengths[axis] for axis in range(self.nest.outer) if axis not in counts)
+
+    def _time(self, counts: Counts) -> float:
+        """Cycles on the busier of two threads."""
+        cycles = self._cycles(counts)
+        if self.nest.accesses[0].sweep or cycles < _SHARED_CYCLES:
+            return cycles
+        tiles = math.prod(-(-self._lengths[axis] // counts.get(axis, 1)) for axis in range(self.nest.outer))
+        return cycles * math.ceil(tiles / 2) / (tiles / 2) if tiles < 8 else cycles
 
     def _loop_order(self) -> list[int]:
         """Outermost first: axes that move both factors, then those that move the one that is costlier to read again."""
