@@ -20,7 +20,7 @@ from ranvier.passes.workspace import Workspace
 _HORIZONTAL_CYCLES = 7  # To add up the lanes of one output.
 _CYCLES_FOR_A_RESULT = 4  # For each vector of outputs, however full, in this kernel and those that read it.
 _CHUNK_BYTES = 256 * 1024  # Of both factors, so that they stay in the second level of cache while they are reused.
-_LARGEST_SPLIT_OUTPUT = 65536
+_SMALL_OUTPUT, _MOST_PARTIAL_SUMS = 2**16, 2**22
 _WORTH_SKIPPING = 0.07  # The share of terms that are padding.
 
 
@@ -66,10 +66,11 @@ def _chunks(work: Workspace, total: Total, operands: list[Operand]) -> int:
     """Few outputs from many terms, as in a filter's gradient, go in chunks that fit the cache and keep threads busy."""
     outputs, terms = math.prod(total.shape), math.prod(total.depth)
     vector_terms = terms // work.lanes if total.lane is not None and total.lane >= len(total.shape) else terms
-    if outputs > _LARGEST_SPLIT_OUTPUT or vector_terms < 1024:
+    fewest = 256 if outputs <= _SMALL_OUTPUT else 1024  # Terms in a chunk, to repay storing its partial sums.
+    if vector_terms < 4 * fewest:
         return 1
     footprint = sum(operand.node.size * operand.node.dtype.itemsize for operand in operands)
-    return min(-(-footprint // _CHUNK_BYTES), vector_terms // 256)
+    return min(-(-footprint // _CHUNK_BYTES), vector_terms // fewest, _MOST_PARTIAL_SUMS // outputs)
 
 
 def lower_contraction(work: Workspace, node: Node) -> Expr:

@@ -82,10 +82,9 @@ class Tiling:
         }
 
         def fits(counts: Counts) -> bool:
-            sums = math.prod(counts.values())
-            return sums < registers and sums + min(self.loads(counts)) + 1 <= registers - (
-                min(self.loads(counts)) == sums
-            )
+            # Beside the sums: one factor's values, a value of the other, and one to spare, without which LLVM spills.
+            sums, held = math.prod(counts.values()), min(self.loads(counts))
+            return sums + (1 if held == sums else held) + 2 <= registers
 
         if len(options) < 2:
             yield from filter(fits, (dict(zip(options, sizes)) for sizes in itertools.product(*options.values())))
