@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Container, Iterable, Sequence
+from dataclasses import replace
 from itertools import compress
 from operator import attrgetter
-
-import numpy as np
 
 from ranvier.core import autograd, cell
 from ranvier.core.context import context, tracing
 from ranvier.core.errors import GradientError
-from ranvier.core.graph import INPUT, LITERAL, Array, Graph, Node, ancestors
+from ranvier.core.graph import INPUT, LITERAL, Array, Graph, Node, ancestors, literal
 from ranvier.core.ops.creation import COUNT
 from ranvier.core.ops.movement import EXPAND, PERMUTE, RESHAPE, SLICE, UNFOLD
 from ranvier.core.tensor import Tensor
@@ -38,10 +37,10 @@ class Backward:
     def __init__(
         self, trace: Trace, results: list[Tensor], sources: list[Tensor], lasting: Container[Node], precision: str
     ) -> None:
-        self._seeds = seeds = [Node(INPUT, shape=result.shape, dtype=result.dtype) for result in results]
+        seeds = [Node(INPUT, shape=result.shape, dtype=result.dtype) for result in results]
         with tracing(trace):
             found = autograd.grad(results, sources, [cell.wrap(seed) for seed in seeds], allow_unused=True)
-        self.reaches = [gradient is not None for gradient in found]
+        self._reached = [n for n, gradient in enumerate(found) if gradient is not None]
         outputs = [gradient._value for gradient in found if gradient is not None]
         earlier = [n for n in ancestors(outputs) if n.serial < seeds[0].serial and n.primitive not in _FREE_TO_REDO]
         own = ancestors(outputs, stop=earlier)
@@ -51,7 +50,8 @@ class Backward:
         ]
         self.borrowed = [node for node in needed if node in lasting or node in trace.constants]
         self.kept = [node for node in needed if node not in lasting and node not in trace.constants]
-        self._run = Detached(Graph((*seeds, *self.borrowed, *self.kept), tuple(outputs), precision=precision))
+        self._graph = Graph((*seeds, *self.borrowed, *self.kept), tuple(outputs), precision=precision)
+        self._parts: dict[tuple[bool, ...], tuple[Detached, list[int]]] = {}
 
     def attach(
         self,
@@ -75,19 +75,49 @@ class Backward:
 
     def layouts(self, sources: Sequence[Tensor]) -> Wanted:
         """A weight's gradient is to lie as the weight does, which is how the update reads it."""
-        return tuple(compress(map(_layout_of, sources), self.reaches))
+        return tuple(map(_layout_of, sources))
 
     def __call__(self, gradients: list[Tensor | None], saved: list[Array], layouts: Wanted) -> list[Tensor | None]:
         """The gradient of each source, from those of the results and the values of `borrowed` and `kept`."""
-        seeds = [
-            np.zeros(seed.shape, seed.dtype) if g is None else cell.peek(g, "backward()")
-            for g, seed in zip(gradients, self._seeds)
-        ]
-        found = list(map(cell.wrap, self._run(seeds + saved, layouts) or ()))
-        for gradient, layout in zip(found, layouts):
-            gradient._layout = layout
-        remaining = iter(found)
-        return [next(remaining) if reaches else None for reaches in self.reaches]
+        seeded = tuple([g is not None for g in gradients])
+        run, reached = self._parts.get(seeded) or self._parts.setdefault(seeded, self._part(seeded))
+        answers: list[Tensor | None] = [None] * len(layouts)
+        if reached:
+            seeds = [cell.peek(g, "backward()") for g in gradients if g is not None]
+            for n, array in zip(reached, run(seeds + saved, tuple([layouts[n] for n in reached])) or ()):
+                gradient = answers[n] = cell.wrap(array)
+                gradient._layout = layouts[n]
+        return answers
+
+    def _part(self, seeded: tuple[bool, ...]) -> tuple[Detached, list[int]]:
+        """The graph for when only some results have a gradient, and the sources that it reaches.
+
+        What flows from the others alone is left out. Seeds of zero would not do: 0 times infinity is NaN.
+        """
+        graph, seeds = self._graph, self._graph.inputs[: len(seeded)]
+        live = set(compress(seeds, seeded))
+        idle = set(seeds) - live
+        for node in graph.nodes:
+            if not live.isdisjoint(node.inputs):
+                live.add(node)
+            elif not idle.isdisjoint(node.inputs):
+                idle.add(node)
+        used = [node not in idle for node in graph.outputs]
+
+        def without_idle(node: Node, inputs: tuple[Node, ...]) -> Node:
+            if node in idle:
+                return node
+            known = [_zeros_like(old) if old in idle else new for old, new in zip(node.inputs, inputs)]
+            return Node(node.primitive, *known, **node.attrs)
+
+        if idle:
+            graph = replace(graph, outputs=tuple(compress(graph.outputs, used))).rewrite(without_idle)
+            graph = replace(graph, inputs=tuple(node for node in graph.inputs if node not in idle))
+        return Detached(graph), list(compress(self._reached, used))
+
+
+def _zeros_like(node: Node) -> Node:
+    return Node(EXPAND, literal(0, node.dtype), shape=node.shape)
 
 
 class _Saved(list[Array]):
