@@ -181,6 +181,18 @@ def test_hooks_run_once_and_can_replace_a_gradient(create_graph):
     assert_close(seen, [2 * (hidden > 0).float().sum(0)], 0)
 
 
+def test_an_output_that_the_loss_does_not_use_sends_back_nothing():
+    trunk, head, x = nn.Linear(4, 2), nn.Linear(2, 2), rv.ones(3, 4)
+
+    def forward(x):
+        y = trunk(x)
+        return y, head(y), (y - y).square().sum().sqrt()
+
+    rv.compile(forward)(x)[0].sum().backward()
+    assert head.weight.grad is None
+    assert_close(trunk.weight.grad, rv.full((2, 4), 3.0), 0)
+
+
 def test_errors_are_the_usual_ones():
     x = rv.randn(ROWS).requires_grad_()
     with pytest.raises(IndexError, match="Label 48 is out of range"):
@@ -200,8 +212,12 @@ def test_many_shapes_stay_on_numpy_until_they_repeat_and_few_are_kept(monkeypatc
     monkeypatch.setattr(eager, "COMPILED_AT_ONCE", 2)
     monkeypatch.setattr(eager, "MOST_KEPT", 4)
 
-    def double(x):
+    @executor.heavy(1)
+    def inner(x):
         return x + x
+
+    def double(x):
+        return inner(x)
 
     doubled = executor.heavy(1)(double)
     for size in range(1, 300):

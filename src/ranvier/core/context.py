@@ -20,6 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class _Context(threading.local):
     grad_enabled = True
     trace: Trace | None = None
+    declined = False  # Inside a heavy function that the executor has left to NumPy.
 
     def __init__(self) -> None:
         # Overflow and 0/0 are values here, not warnings. A prepared context is far cheaper than errstate.

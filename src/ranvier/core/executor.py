@@ -39,9 +39,19 @@ def reference() -> Iterator[None]:
         _load = installed
 
 
+@contextmanager
+def declining() -> Iterator[None]:
+    """For an executor that runs a heavy function plainly: the heavy functions that it calls stay on NumPy too."""
+    context.declined = True
+    try:
+        yield
+    finally:
+        context.declined = False
+
+
 def is_heavy(tensors: Iterable[Tensor | None], least: int = LEAST_HEAVY) -> bool:
     """Whether eager work on `tensors` is for native code. Only shapes and types count, so a run repeats exactly."""
-    if _load is None or context.trace is not None:
+    if _load is None or context.trace is not None or context.declined:
         return False
     for tensor in tensors:
         if tensor is not None:

@@ -11,6 +11,7 @@ from typing import Any
 from ranvier.backends.memory import Layout
 from ranvier.core import autograd, cell
 from ranvier.core.context import context, tracing
+from ranvier.core.executor import declining
 from ranvier.core.graph import INPUT, Graph, Node
 from ranvier.core.tensor import Tensor
 from ranvier.core.trace import Trace
@@ -71,7 +72,8 @@ class Operation:
         arrays = [tensor._value for tensor in inputs] + self._constants
         outputs = self._forward(arrays)
         if outputs is None:  # A check failed, and the function itself knows how to say so.
-            return self._plain(inputs)
+            with declining():
+                return self._plain(inputs)
         results = list(map(cell.wrap, outputs[: self._count]))
         if self._tracked:
             layouts = self._backward.layouts([inputs[n] for n in self._sources])
@@ -166,6 +168,7 @@ def execute(function: Callable[..., Any], tensors: tuple[Tensor | None, ...], se
     operation = operations.compiled.get(signature)
     if operation is None:
         if not operations.admits(signature):
-            return function(*tensors, **settings)
+            with declining():
+                return function(*tensors, **settings)
         operation = operations.compiled[signature] = Operation(function, tensors, settings)
     return operation(inputs)

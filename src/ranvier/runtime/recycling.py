@@ -9,6 +9,7 @@ import ctypes
 import weakref
 from collections.abc import Callable
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ _idle: dict[int, list[Array]] = {}  # Blocks by their size.
 @lru_cache(maxsize=1024)
 def allocator(layout: Layout) -> Callable[[], Array]:
     """What makes unfilled arrays in `layout`."""
-    size = layout.dtype.itemsize + sum((count - 1) * step for count, step in zip(layout.shape, layout.steps))
+    size = layout._bytes
     if size < SMALLEST:
         return layout.empty
     grain = 1 << (size.bit_length() - 4)  # Similar sizes share blocks, at most an eighth of which is spare.
@@ -36,7 +37,7 @@ def _take(layout: Layout, size: int) -> Array:
         block = _idle[size].pop()
     except LookupError:
         block = aligned_zeros(size, uint8)
-    lease = (ctypes.c_char * size).from_buffer(block.data)  # The array and all views of it keep this alive.
+    lease: Any = (ctypes.c_char * size).from_buffer(block.data)  # The array and all views of it keep this alive.
     weakref.finalize(lease, _give_back, block)
     return np.ndarray(layout.shape, layout.dtype, lease, 0, layout.steps)
 
