@@ -1,9 +1,12 @@
-"""Norms, under the names of `torch.linalg`."""
+"""Norms, solvers and factorisations, under the names of `torch.linalg`."""
 
 from ranvier.core.dtypes import DType
 from ranvier.core.ops import statistics
+from ranvier.core.ops.matrices import cholesky, det, eigh, inv, lstsq, pinv, solve, svd
 from ranvier.core.ops.reduction import Dims, as_dims
 from ranvier.core.tensor import Tensor
+
+__all__ = ["cholesky", "det", "eigh", "inv", "lstsq", "norm", "pinv", "solve", "svd", "vector_norm"]
 
 
 def vector_norm(

@@ -4,7 +4,7 @@ import torch
 from scipy import stats
 
 import ranvier as rv
-from ranvier.distributions import Bernoulli, Categorical, Normal, kl_divergence
+from ranvier.distributions import Bernoulli, Categorical, MultivariateNormal, Normal, Uniform, kl_divergence
 
 MAKERS = {
     "normal": lambda D, x: D.Normal(x, x[0].exp()),
@@ -14,6 +14,10 @@ MAKERS = {
     "categorical with a mask": lambda D, x: D.Categorical(logits=x.masked_fill(x == x.min(), -np.inf)),
     "bernoulli by logits": lambda D, x: D.Bernoulli(logits=x * 5),
     "bernoulli by probabilities": lambda D, x: D.Bernoulli(x.sigmoid()),
+    "uniform": lambda D, x: D.Uniform(-x.abs(), 3 - x.abs() / 4),
+    "independent normals": lambda D, x: D.Independent(D.Normal(x, x[0].exp()), 1),
+    "vectors by covariance": lambda D, x: D.MultivariateNormal(x, x.T @ x + x.new_ones(5).diag()),
+    "vectors by factor": lambda D, x: D.MultivariateNormal(x[:, :3], scale_tril=(x[:, 2:] / 4).exp().tril()),
 }
 
 
@@ -46,6 +50,10 @@ def test_samples_follow_their_distributions():
     drawn = normal.sample((8000,))
     assert stats.kstest(drawn.numpy(), stats.norm(1, 3).cdf).pvalue > 1e-3
     np.testing.assert_allclose(normal.cdf(drawn).numpy(), stats.norm(1, 3).cdf(drawn.numpy()), atol=1e-6)
+    assert stats.kstest(Uniform(1.0, 4.0).sample((8000,)).numpy(), stats.uniform(1, 3).cdf).pvalue > 1e-3
+    covariance = rv.tensor([[2.0, -1.0], [-1.0, 1.0]])
+    vectors = MultivariateNormal(rv.zeros(2), covariance).sample((8000,))
+    np.testing.assert_allclose(np.cov(vectors.T), covariance, atol=0.1)
 
 
 def test_gradients_flow_through_rsample():
@@ -73,6 +81,9 @@ def test_certain_outcomes_give_finite_results():
         (lambda x: Categorical(-x.abs()).entropy(), "neither negative"),
         (lambda x: Categorical(x * 0).entropy(), "not all 0"),
         (lambda x: Categorical(logits=x).log_prob(x), "from 0 to 1"),
+        (lambda x: Uniform(x, 0).entropy(), "below its high"),
+        (lambda x: MultivariateNormal(x, x.diag()).entropy(), "not positive definite"),
+        (lambda x: MultivariateNormal(x, scale_tril=x.diag()).entropy(), "lower Cholesky factor"),
         (lambda x: Categorical(x, x), "not both"),
     ],
 )

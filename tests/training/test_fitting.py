@@ -389,3 +389,17 @@ def test_plain_training_imports_no_heavy_library():
         "print(sorted({'sklearn', 'scipy', 'matplotlib', 'jinja2'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_precision_is_that_of_a_compiled_step_written_by_hand():
+    x, y = rv.randn(256, 256), rv.randn(256, 256)
+    ours, by_hand = (seeded(lambda: nn.Linear(256, 256)) for _ in range(2))
+    fit(ours, x, y, optimizer=sgd(100), epochs=1, batch_size=None, shuffle=False, precision="bfloat16")
+    rv.compile(lambda x, y: F.mse_loss(by_hand(x), y).backward(), precision="bfloat16")(x, y)
+    np.testing.assert_allclose(ours.weight, by_hand.weight - 100 * by_hand.weight.grad, atol=1e-6)
+    for options, message in [
+        ({"precision": "half"}, "must be"),
+        ({"precision": "bfloat16", "compile": False}, "needs"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            fit(ours, x, y, **options)

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageEnhance, ImageOps
+from scipy import ndimage
 
 import ranvier as rv
 from ranvier.utils.data import default_collate
 from ranvier.vision import transforms as T
+from ranvier.vision.transforms import functional as TF
+from ranvier.vision.transforms import v2
 from ranvier.vision.transforms.base import transform_batch
 
 PIXELS = np.random.default_rng(0).integers(256, size=(5, 12, 17, 3), dtype=np.uint8)
@@ -191,3 +194,61 @@ def test_mistakes_are_explained_for_samples_and_batches_alike(steps, message):
 def test_normalize_can_be_compiled():
     normalize, images = T.Normalize((0.5, 0.4, 0.3), 0.25), rv.tensor(BATCH) / 255
     np.testing.assert_allclose(rv.compile(lambda x: normalize(x))(images), normalize(images), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("ours", "pillows", "levels"),
+    [
+        (lambda p: TF.crop(p, 2, 3, 4, 5), lambda p: p.crop((3, 2, 8, 6)), 0),
+        (lambda p: TF.crop(p, -2, 14, 20, 5), lambda p: p.crop((14, -2, 19, 18)), 0),
+        (lambda p: TF.center_crop(p, (5, 8)), lambda p: p.crop((4, 4, 12, 9)), 0),
+        (lambda p: TF.resize(p, (7, 30)), lambda p: p.resize((30, 7), Image.BILINEAR), 1),
+        (lambda p: TF.pad(p, 2, 9), lambda p: ImageOps.expand(p, 2, (9, 9, 9)), 0),
+        (TF.hflip, ImageOps.mirror, 0),
+        (TF.vflip, ImageOps.flip, 0),
+        (lambda p: TF.rotate(p, -25), lambda p: p.rotate(-25), 0),
+        (lambda p: TF.rgb_to_grayscale(p, 3), lambda p: p.convert("L").convert("RGB"), 1),
+        (lambda p: TF.adjust_brightness(p, 0.5), lambda p: ImageEnhance.Brightness(p).enhance(0.5), 1),
+        (lambda p: TF.adjust_contrast(p, 0.5), lambda p: ImageEnhance.Contrast(p).enhance(0.5), 1),
+        (lambda p: TF.adjust_saturation(p, 0.5), lambda p: ImageEnhance.Color(p).enhance(0.5), 1),
+        (lambda p: TF.adjust_hue(p, -0.2), hue_turned, 1),
+    ],
+)
+def test_the_functions_match_pillow_on_pictures_and_tensors(ours, pillows, levels):
+    expected = np.asarray(pillows(PICTURES[0]), float)
+    np.testing.assert_allclose(np.asarray(ours(PICTURES[0])), expected, atol=levels)
+    np.testing.assert_allclose(ours(TF.pil_to_tensor(PICTURES[0])).permute(1, 2, 0), expected, atol=levels)
+
+
+def test_random_windows_reach_every_place_where_they_fit():
+    assert TF.get_image_size(PICTURES[0]) == TF.get_image_size(rv.tensor(BATCH)) == [17, 12]
+    windows = {T.RandomCrop.get_params(PICTURES[0], (11, 15)) for _ in range(100)}
+    assert windows == {(top, left, 11, 15) for top in range(2) for left in range(3)}
+
+
+def test_normalising_in_place_changes_the_tensor():
+    image = rv.ones(1, 2, 2)
+    assert TF.normalize(image, [0.5], [0.25]).mean() == 2 and image.mean() == 1
+    assert TF.normalize(image, [0.5], [0.25], inplace=True) is image and image.mean() == 2
+
+
+def test_the_newer_conversions_scale_only_on_request_and_can_be_undone():
+    chain = v2.Compose([v2.ToImage(), v2.ToDtype(rv.float32, scale=True)])
+    scaled = transform_batch(chain, BATCH)
+    assert scaled.equal(transform_batch(T.ToTensor(), BATCH)) and chain(PICTURES[0]).equal(scaled[0])
+    np.testing.assert_array_equal(v2.ToDtype(rv.float64)(rv.tensor(BATCH)), BATCH.astype(float), strict=True)
+    np.testing.assert_array_equal(TF.convert_image_dtype(scaled, rv.uint8), BATCH, strict=True)
+    with pytest.raises(TypeError, match="takes a tensor"):
+        transform_batch(v2.ToDtype(rv.float32), BATCH)
+
+
+def test_blurring_is_a_gaussian_filter_with_mirrored_edges():
+    images = BATCH / 255
+    expected = ndimage.gaussian_filter(images, 1.5, mode="mirror", radius=(1, 2), axes=(2, 3))
+    np.testing.assert_allclose(T.GaussianBlur((5, 3), 1.5)(rv.tensor(images)), expected, atol=1e-12)
+
+
+def test_a_random_choice_follows_its_weights():
+    choice = T.RandomChoice([lambda x: x + 1, lambda x: x + 2, lambda x: x + 3], p=[1, 0, 3])
+    drawn = [choice(0) for _ in range(400)]
+    assert 2 not in drawn and 70 < drawn.count(1) < 130

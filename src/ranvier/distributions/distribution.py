@@ -14,7 +14,7 @@ from ranvier.core.tensor import Tensor
 
 
 class Distribution(ABC):
-    """A batch of distributions over single numbers. Parameters and values are checked unless `validate_args=False`."""
+    """A batch of distributions. Parameters and values are checked unless `validate_args=False`."""
 
     has_rsample = False
     event_shape = Size()
@@ -22,9 +22,21 @@ class Distribution(ABC):
     def __init__(self, batch_shape: Sequence[int], validate_args: bool | None) -> None:
         self.batch_shape, self._validates = Size(batch_shape), validate_args is not False
 
-    @abstractmethod
+    @property
+    def stddev(self) -> Tensor:
+        return self.variance.sqrt()
+
+    @property
+    def variance(self) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} has no variance.")
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Draws that gradients flow through, to the parameters: the reparameterisation trick."""
+        raise NotImplementedError(f"Gradients cannot flow through draws from {type(self).__name__}. Use sample().")
+
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        """Draws of shape `sample_shape + batch_shape`, which gradients do not flow through."""
+        """Draws of shape `sample_shape + batch_shape + event_shape`, which gradients do not flow through."""
+        return self.rsample(sample_shape).detach()
 
     @abstractmethod
     def log_prob(self, value: Tensor) -> Tensor:
@@ -55,10 +67,3 @@ def clamped(probs: Tensor) -> Tensor:
     """Probabilities kept off 0 and 1, so that their logarithms are finite."""
     margin = float(np.finfo(probs.dtype).eps)
     return probs.clamp(margin, 1 - margin)
-
-
-def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
-    """KL(p || q), the expectation under p of log p - log q, for two distributions of one kind."""
-    if not isinstance(q, type(p)) and not isinstance(p, type(q)):
-        raise NotImplementedError(f"There is no formula for KL({type(p).__name__} || {type(q).__name__}).")
-    return p._divergence(q)

@@ -12,7 +12,7 @@ from ranvier.core.random import randn
 from ranvier.core.tensor import Tensor
 from ranvier.distributions.distribution import Distribution
 
-_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
 class Normal(Distribution):
@@ -22,32 +22,32 @@ class Normal(Distribution):
 
     def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
         self.loc, self.scale = broadcast_tensors(*promoted(loc, scale, floating=True))
-        self.mean, self.mode, self.stddev = self.loc, self.loc, self.scale
+        self.mean = self.mode = self.loc
         super().__init__(self.loc.shape, validate_args)
         self._require(~self.loc.isnan() & (self.scale > 0), "a loc that is not NaN and a scale above 0")
+
+    @property
+    def stddev(self) -> Tensor:
+        return self.scale
 
     @property
     def variance(self) -> Tensor:
         return self.scale**2
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        """Draws that gradients flow through, to `loc` and `scale`: the reparameterisation trick."""
         return self.loc + self.scale * randn((*sample_shape, *self.batch_shape), dtype=self.loc.dtype)
-
-    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return self.rsample(sample_shape).detach()
 
     def log_prob(self, value: Tensor) -> Tensor:
         z = (value - self.loc) / self.scale
         self._require(value == value, "values that are not NaN")
-        return -z * z / 2 - self.scale.log() - _LOG_ROOT_TWO_PI
+        return -z * z / 2 - self.scale.log() - LOG_ROOT_TWO_PI
 
     def cdf(self, value: Tensor) -> Tensor:
         """The probability of a draw below `value`."""
         return (1 + ((value - self.loc) / (self.scale * math.sqrt(2))).erf()) / 2
 
     def entropy(self) -> Tensor:
-        return self.scale.log() + (0.5 + _LOG_ROOT_TWO_PI)
+        return self.scale.log() + (0.5 + LOG_ROOT_TWO_PI)
 
     def _divergence(self, other: Self) -> Tensor:
         ratio, distance = (self.scale / other.scale) ** 2, (self.loc - other.loc) / other.scale

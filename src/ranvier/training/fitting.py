@@ -62,6 +62,7 @@ def fit(
     resume: bool = False,
     progress: bool = True,
     compile: bool = True,
+    precision: str = "float32",
 ) -> History:
     """Train `model` in place, one compiled step a batch, and return its figures by epoch.
 
@@ -86,6 +87,7 @@ def fit(
         time_limit: Seconds after which to stop, within an epoch if need be.
         checkpoint: A file that keeps the whole state. With `resume`, training goes on from it, if it exists.
         compile: False for a model that `rv.compile` refuses. L-BFGS is never compiled.
+        precision: "bfloat16" speeds up large products in training, as in `rv.compile`. Validation stays float32.
     """
     deadline = time.monotonic() + (math.inf if time_limit is None else time_limit)
     check_model(model)
@@ -113,6 +115,8 @@ def fit(
     optimizer = _optimizer_for(model, optimizer)
     step = training_step(model, objective, optimizer, penalty, clip_norm)
     is_compiled = compile and not isinstance(optimizer, optim.LBFGS)
+    if precision != "float32" and not is_compiled:
+        raise ValueError(f"precision={precision!r} needs a compiled step, which compile=False and L-BFGS rule out.")
     scorer = Scorer(model, Objective(loss, measures, is_weighted), compile, getattr(augment, "centre", None))
 
     with ExitStack() as stack:
@@ -133,7 +137,7 @@ def fit(
             model=model,
             optimizer=optimizer,
             objective=objective,
-            step=runnable(step, model, is_compiled),
+            step=runnable(step, model, is_compiled, precision),
             is_compiled=is_compiled,
             data=data,
             augment=augment,

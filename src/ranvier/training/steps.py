@@ -59,10 +59,10 @@ def as_tensors(data: Any) -> Any:
     return None if data is None else tensor(data)
 
 
-def runnable(step: Step, model: Module, is_compiled: bool) -> Step:
+def runnable(step: Step, model: Module, is_compiled: bool, precision: str = "float32") -> Step:
     """`step` as a function of arrays that changes nothing if it finds a loss that is not finite."""
     if is_compiled:
-        return compile(step)
+        return compile(step, precision=precision)
     buffers = list(model.buffers())
 
     def eager(*batch: Any) -> None:

@@ -43,21 +43,22 @@ def pad(images: Array, left: int, top: int, right: int, bottom: int, fill: Fill 
 def random_crop(images: Array, size: Size, rng: np.random.Generator) -> Array:
     """A window of `size` from a different place in each image."""
     count, channels = images.shape[:2]
-    rows, columns = (spare + 1 for spare in _spare(images, size))
+    rows, columns = (room + 1 for room in spare(images.shape[2:], size))
     windows = as_strided(images, (count, channels, rows, columns, *size), images.strides + images.strides[2:])
     tops, lefts = np.divmod(rng.integers(rows * columns, size=count), columns)
     return np.ascontiguousarray(windows[np.arange(count), :, tops, lefts])
 
 
 def centre_crop(images: Array, size: Size) -> Array:
-    top, left = (round(spare / 2) for spare in _spare(images, size))
+    top, left = (round(room / 2) for room in spare(images.shape[2:], size))
     return images[:, :, top : top + size[0], left : left + size[1]].copy()
 
 
-def _spare(images: Array, size: Size) -> Size:
-    rows, columns = images.shape[2] - size[0], images.shape[3] - size[1]
+def spare(frame: Sequence[int], size: Size) -> Size:
+    """The rows and columns that a crop leaves out."""
+    rows, columns = frame[0] - size[0], frame[1] - size[1]
     if rows < 0 or columns < 0:
-        raise ShapeError(f"A crop of {size} does not fit in images of {images.shape[2:]}. Pad or resize them first.")
+        raise ShapeError(f"A crop of {size} does not fit in images of {tuple(frame)}. Pad or resize them first.")
     return rows, columns
 
 

@@ -70,6 +70,9 @@ class MNIST(PublishedImages):
     """Handwritten digits. `data` is a (N, 28, 28) uint8 tensor, and `targets` a tensor."""
 
     name, subfolder = "mnist", "MNIST/raw"
+    # The names that older scripts read.
+    train_data = test_data = property(lambda self: self.data)
+    train_labels = test_labels = property(lambda self: self.targets)
 
     def _keep(self, images: Array, labels: Array) -> None:
         self.data, self.targets = from_numpy(images[:, 0]), from_numpy(labels)

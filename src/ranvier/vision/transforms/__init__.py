@@ -1,8 +1,9 @@
 """Changes to images, as in `torchvision.transforms`. In a DataLoader they run on whole batches."""
 
-from ranvier.vision.transforms.base import Compose, Lambda, RandomApply
-from ranvier.vision.transforms.colour import ColorJitter, Grayscale, RandomGrayscale
-from ranvier.vision.transforms.conversion import Normalize, PILToTensor, ToPILImage, ToTensor
+from ranvier.vision.transforms import functional
+from ranvier.vision.transforms.base import Compose, Lambda, RandomApply, RandomChoice
+from ranvier.vision.transforms.colour import ColorJitter, GaussianBlur, Grayscale, RandomGrayscale
+from ranvier.vision.transforms.conversion import ConvertImageDtype, Normalize, PILToTensor, ToPILImage, ToTensor
 from ranvier.vision.transforms.geometry import (
     CenterCrop,
     InterpolationMode,
@@ -21,6 +22,8 @@ __all__ = [
     "CenterCrop",
     "ColorJitter",
     "Compose",
+    "ConvertImageDtype",
+    "GaussianBlur",
     "Grayscale",
     "InterpolationMode",
     "Lambda",
@@ -29,6 +32,7 @@ __all__ = [
     "Pad",
     "RandomAffine",
     "RandomApply",
+    "RandomChoice",
     "RandomCrop",
     "RandomErasing",
     "RandomGrayscale",
@@ -39,4 +43,5 @@ __all__ = [
     "Resize",
     "ToPILImage",
     "ToTensor",
+    "functional",
 ]

@@ -21,6 +21,7 @@ class Transform:
     """A change to a Pillow image or a (..., C, H, W) tensor, written once: one image is a batch of one."""
 
     makes_tensor: ClassVar[bool] = False  # Whether it takes only pictures, and gives tensors.
+    needs_tensor: ClassVar[bool] = False
 
     def apply(self, images: Array) -> Array:
         """The change, made to an (N, C, H, W) array, which is left as it is."""
@@ -31,11 +32,12 @@ class Transform:
         return self.apply(images)
 
     def __call__(self, image: Any) -> Any:
-        if isinstance(image, Picture):
+        if isinstance(image, Picture) and not self.needs_tensor:
             return to_picture(self.apply(to_array(image)[None])[0])
         name = type(self).__name__
         if not isinstance(image, Tensor):
-            raise TypeError(f"{name} takes a Pillow image or a tensor, but got {type(image).__name__}. Use ToTensor().")
+            kinds = "a tensor" if self.needs_tensor else "a Pillow image or a tensor"
+            raise TypeError(f"{name} takes {kinds}, but got {type(image).__name__}. Use ToTensor().")
         if image.ndim < 3:
             raise ShapeError(f"{name} takes a tensor of shape (..., C, H, W), but got {tuple(image.shape)}.")
         if image.requires_grad:
@@ -96,6 +98,18 @@ class RandomApply:
         return Compose(self.transforms)(image) if default_generator.numpy().random() < self.p else image
 
 
+@dataclass
+class RandomChoice:
+    """One of several transforms: any of them, or by the weights `p`."""
+
+    transforms: Sequence[Step]
+    p: Sequence[float] | None = None
+
+    def __call__(self, image: Any) -> Any:
+        chances = None if self.p is None else np.divide(self.p, sum(self.p))
+        return self.transforms[default_generator.numpy().choice(len(self.transforms), p=chances)](image)
+
+
 def transform_batch(transform: Step | None, images: Array) -> Any:
     """The batch made by giving `transform` each image of an (N, C, H, W) array as a picture.
 
@@ -118,9 +132,9 @@ def _steps_of(transform: Any) -> list[Any]:
 
 
 def _takes_batch(step: Any, are_tensors: bool) -> bool:
-    # A user's subclass may have changed what a call does, and a second ToTensor is left to raise its error.
+    # A user's subclass may have changed what a call does, and a step that is given the wrong kind is left to raise its error.
     ours = isinstance(step, Transform) and type(step).__module__.startswith(__package__)
-    return ours and not (step.makes_tensor and are_tensors)
+    return ours and not (step.makes_tensor if are_tensors else step.needs_tensor)
 
 
 def _as_tensor(array: Array) -> Tensor:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array
-from ranvier.vision.pixels import as_type
+from ranvier.vision.pixels import as_size, as_type
 from ranvier.vision.transforms.base import RandomTransform, Transform
 
 
@@ -71,6 +72,28 @@ class ColorJitter(RandomTransform):
             if not low == high == neutral:
                 ranges.append((adjust, low, high))
         return ranges
+
+
+@dataclass
+class GaussianBlur(RandomTransform):
+    """Blurred with a deviation of `sigma` pixels, or one from (low, high). `kernel_size` is (width, height)."""
+
+    kernel_size: int | Sequence[int]
+    sigma: float | Sequence[float] = (0.1, 2.0)
+
+    def __post_init__(self) -> None:
+        if not all(side % 2 for side in as_size(self.kernel_size)) or np.min(self.sigma) <= 0:
+            raise ValueError(f"kernel_size must be odd and sigma above 0, but got {self.kernel_size} and {self.sigma}.")
+
+    def vary(self, images: Array, rng: np.random.Generator) -> Array:
+        sigmas = rng.uniform(np.min(self.sigma), np.max(self.sigma), (len(images), 1))
+        result = images
+        for side in as_size(self.kernel_size):  # Along the rows, and then along the rows of the transpose.
+            weights = np.exp(-(((np.arange(side) - side // 2) / sigmas) ** 2) / 2)
+            padded = np.pad(result, [(0, 0)] * 3 + [(side // 2, side // 2)], "reflect")
+            windows = sliding_window_view(padded, side, axis=3)
+            result = np.einsum("nchwk,nk->ncwh", windows, weights / weights.sum(axis=1, keepdims=True))
+        return as_type(result, images.dtype)
 
 
 def _luma(images: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ranvier.core.dtypes import DType, as_dtype, uint8
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array
 from ranvier.core.ops.creation import tensor
@@ -39,6 +40,23 @@ class ToTensor(PILToTensor):
 
 
 @dataclass
+class ConvertImageDtype(Transform):
+    """A tensor of bytes as floats from 0 to 1, or the reverse, or floats of another width."""
+
+    dtype: DType
+    needs_tensor = True
+
+    def apply(self, images: Array) -> Array:
+        given, wanted = images.dtype, as_dtype(self.dtype)
+        if any(dtype != uint8 and dtype.kind != "f" for dtype in (given, wanted)):
+            raise TypeError(f"Images are scaled between uint8 and floats, but got {given} and {wanted}.")
+        if given.kind == wanted.kind:
+            return images.astype(wanted)
+        # Each byte takes an equal share of 0 to 1, and 1 itself is still 255.
+        return np.divide(images, 255, dtype=wanted) if given == uint8 else (images.clip(0, 1) * 255.999).astype(uint8)
+
+
+@dataclass
 class ToPILImage:
     """A (C, H, W) tensor or an (H, W, C) array as a picture. Floats from 0 to 1 become bytes."""
 
@@ -66,7 +84,8 @@ class Normalize(Transform):
 
     def __call__(self, image: Any) -> Tensor:
         mean, std = self._statistics(image)
-        return (image - mean) / std
+        result = (image - mean) / std
+        return image.copy_(result) if self.inplace else result
 
     def _statistics(self, image: Any) -> tuple[Array, Array]:
         if not isinstance(image, Tensor | np.ndarray) or image.dtype.kind != "f":

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ranvier.core.graph import Array, Shape
+from ranvier.core.random import default_generator
 from ranvier.vision import pixels
 from ranvier.vision.pictures import Picture
 from ranvier.vision.pixels import Fill, Size, as_size
@@ -81,6 +82,33 @@ class Pad(Transform):
 
 
 @dataclass
+class Crop(Transform):
+    """A window at a given place, with zeros where it leaves the image."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+    def apply(self, images: Array) -> Array:
+        above, before = max(-self.top, 0), max(-self.left, 0)
+        height, width = as_size((self.height, self.width))
+        below, after = max(self.top + height - images.shape[2], 0), max(self.left + width - images.shape[3], 0)
+        padded = pixels.pad(images, before, above, after, below)
+        return padded[:, :, self.top + above :, self.left + before :][:, :, :height, :width]
+
+
+@dataclass
+class Flip(Transform):
+    """Mirrored along an axis."""
+
+    axis: int
+
+    def apply(self, images: Array) -> Array:
+        return np.flip(images, self.axis).copy()
+
+
+@dataclass
 class CenterCrop(Transform):
     """The middle of the image, with a border of zeros if the image is too small."""
 
@@ -102,6 +130,14 @@ class RandomCrop(RandomTransform):
     pad_if_needed: bool = False
     fill: Fill = 0
     padding_mode: str = "constant"
+
+    @staticmethod
+    def get_params(img: Any, output_size: Sizes) -> tuple[int, int, int, int]:
+        """A random window as (top, left, height, width), for `functional.crop`."""
+        frame = img.size[::-1] if isinstance(img, Picture) else img.shape[-2:]
+        size = as_size(output_size)
+        top, left = default_generator.numpy().integers(np.add(pixels.spare(frame, size), 1)).tolist()
+        return top, left, *size
 
     def vary(self, images: Array, rng: np.random.Generator) -> Array:
         if self.padding is not None:
