@@ -101,6 +101,32 @@ def test_backward_into_an_outer_computation_is_refused():
         rv.compile(lambda x: x.sum().backward())(outer)
 
 
+def test_a_hook_with_effects_is_refused_when_backward_is_outside():
+    p, total = rv.ones(2, requires_grad=True), rv.zeros(2)
+
+    def forward():
+        y = p * 2
+        y.register_hook(total.add_)
+        return y + 1
+
+    with pytest.raises(rv.TraceError, match="hook"):
+        rv.compile(forward)()
+
+
+def test_a_gradient_with_two_names_is_refused():
+    p, buffer = rv.ones(2, requires_grad=True), rv.zeros(2)
+    p.grad = buffer
+    with pytest.raises(rv.TraceError, match="another name"):
+        rv.compile(lambda: (p.sum().backward(), buffer.sum()))()
+
+
+def test_new_shapes_that_alternate_settle_when_the_table_is_full():
+    function = rv.compile(lambda x: x + 1)
+    for size in [*range(1, compiled.MOST_SIGNATURES + 1)] * compiled.INTERPRETED_CALLS + [64, 65] * 20:
+        function(rv.ones(size))
+    assert function.recordings == compiled.MOST_SIGNATURES + 2
+
+
 @pytest.mark.parametrize("label", [3, -1, 2**40])
 def test_a_label_out_of_range_changes_no_state(label):
     model = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3), nn.Dropout(0.1))

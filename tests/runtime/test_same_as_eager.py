@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import math
 import pickle
+import time
 import types
 
 import numpy as np
@@ -312,7 +313,61 @@ def an_array_shared_with_a_tensor_changes(wrap):
         yield from (function(batch()[0]), array.copy())
 
 
-@dataclasses.dataclass
+@scenario
+def settings_are_read_in_indirect_ways(wrap):
+    settings, p = types.SimpleNamespace(temperature=1.0), nn.Parameter(rv.ones(4))
+
+    class Policy:
+        def __init__(self, x):
+            self.logits = x / settings.temperature
+
+    class Model(nn.Module):
+        def forward(self, x):
+            return getattr(self, "act" + "0")(x) * getattr(Model, "scale", 1.0)
+
+    model, p.rate = Model(), 1.0
+    model.act0 = rv.tanh
+    function = wrap(lambda x: model(Policy(x).logits) * p.rate * len(p))
+    for change in [
+        lambda: None,
+        lambda: setattr(settings, "temperature", 2.0),
+        lambda: setattr(p, "rate", 3.0),
+        lambda: setattr(p, "data", rv.ones(7)),
+        lambda: setattr(model, "act0", rv.sigmoid),
+        lambda: setattr(Model, "scale", 5.0),
+        lambda: setattr(Model, "forward", lambda self, x: -x),
+    ]:
+        change()
+        yield function(rv.tensor(batch()[0]))
+
+
+@scenario
+def numbers_go_through_long_chains_and_bit_operations(wrap):
+    def function(x, t, n):
+        for _ in range(2000):
+            t = t - 0.001 * t
+        return x * t * (1 << n) * (2 if n & 1 else divmod(n, 2)[0])
+
+    function = wrap(function)
+    yield from [function(rv.ones(2), 1.0 + n, n) for n in range(5)]
+
+
+@scenario
+def a_gradient_is_a_view_of_a_flat_buffer(wrap):
+    p, flat = nn.Parameter(rv.ones(4)), rv.zeros(8)
+    p.grad = flat[2:6]
+    function = wrap(lambda x: (p * x).sum().backward())
+    for _ in range(2):
+        function(rv.randn(4))
+        yield flat.clone()
+
+
+@scenario
+def a_quotient_of_strided_values_is_summed(wrap):
+    yield wrap(lambda a: (a[:, 0] / a[:, 1]).mean())(rv.rand(10, 2) + 1)
+
+
+@dataclasses.dataclass(slots=True)
 class Result:
     value: object
     label: str
@@ -371,6 +426,25 @@ def test_what_the_function_does_not_name_may_change_freely():
     for _ in range(3):
         model.losses.append(function(batch()[0]).sum().item())
     assert function.recordings == 1
+
+
+def test_a_trainer_may_keep_time_and_a_history_outside_its_step():
+    class Trainer:
+        def __init__(self):
+            self.model, self.losses, self.batches = nn.Linear(4, 1), [], iter([batch()[0]] * 5)
+
+        @rv.compile
+        def step(self, data):
+            self.model.train()
+            return self.model(data.value).sum().detach() if hasattr(self, "model") else None
+
+        def train(self):
+            self.started = time.time()
+            while (x := next(self.batches, None)) is not None:
+                self.losses.append(self.step(Result(x, "a batch")).item())
+
+    Trainer().train()
+    assert Trainer.step.recordings == 1
 
 
 def test_a_method_can_be_compiled():

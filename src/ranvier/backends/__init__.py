@@ -1,5 +1,5 @@
 """Ways to run a graph."""
 
-from ranvier.backends import cudnn, mps
+from ranvier.backends import cuda, cudnn, mps
 
-__all__ = ["cudnn", "mps"]
+__all__ = ["cuda", "cudnn", "mps"]

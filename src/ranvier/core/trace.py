@@ -13,7 +13,7 @@ import numpy as np
 from ranvier.core import cell
 from ranvier.core.dtypes import DType
 from ranvier.core.graph import INPUT, Array, Node, literal
-from ranvier.core.number import Number, Recipe
+from ranvier.core.number import Number
 
 if TYPE_CHECKING:
     from ranvier.core.tensor import Tensor
@@ -43,7 +43,7 @@ class Trace:
         self.captures: dict[int, Capture] = {}
         self.views: dict[int, tuple[Tensor, Tensor]] = {}
         self.constants: dict[Node, Array] = {}
-        self.numbers: dict[tuple[Recipe, DType], Node] = {}
+        self.numbers: dict[tuple[int, DType], Node] = {}
         self.checks: list[Check] = []
         # Both by the id of the stand-in. One whose `.grad` has been neither read nor set is still in `unread_grads`.
         self.unread_grads: dict[int, Tensor] = {}
@@ -93,7 +93,7 @@ class Trace:
         return self._scalars[key]
 
     def number(self, number: Number, dtype: DType) -> Node:
-        key = number.recipe, dtype
+        key = number.step, dtype
         if key not in self.numbers:
             self.numbers[key] = Node(INPUT, shape=(), dtype=dtype)
         return self.numbers[key]

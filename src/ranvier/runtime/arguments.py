@@ -17,6 +17,14 @@ _PLAIN = frozenset({np.ndarray, Tensor, float, int, bool})
 _BY_VALUE = (type(None), int, str, bytes, range, np.dtype)
 
 
+def _is_batch(value: Any) -> bool:
+    """Whether `value` is a dataclass of arrays and plain values, which is made anew for each call."""
+    if not hasattr(type(value), "__dataclass_fields__"):
+        return False
+    kinds = set(map(type, trees.fields(value).values()))
+    return kinds <= {*_PLAIN, str, type(None)} and not kinds.isdisjoint({Tensor, np.ndarray})
+
+
 class Arguments:
     """Arrays and floats are read on every call. Whole numbers are too once `varying` lists their position.
 
@@ -34,7 +42,7 @@ class Arguments:
         self.structure: trees.Structure = None
         if kwargs or not _PLAIN.issuperset(map(type, args)):
             self.leaves = []
-            self.structure = trees.flatten(self.given, self.leaves)
+            self.structure = trees.flatten(self.given, self.leaves, _is_batch)
         self.arrays: list[Any] = []
         self.numbers: list[Any] = []
         self.roots: dict[int, int] = {}  # For each tensor that is data, the id of the cell that holds its value.

@@ -8,18 +8,17 @@ import sys
 import threading
 import types
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, overload
 
 from ranvier.core.context import context
 from ranvier.core.errors import TraceError
-from ranvier.core.graph import Array
 from ranvier.runtime.arguments import Arguments
 from ranvier.runtime.effects import Effects
 from ranvier.runtime.places import Place, same
 from ranvier.runtime.reach import Wrapper
 from ranvier.runtime.recording import is_setting, record
-from ranvier.runtime.replay import Replay
+from ranvier.runtime.replay import Numbers, Replay
 from ranvier.runtime.state import Stale
 
 if TYPE_CHECKING:
@@ -50,7 +49,7 @@ class Compiled(Wrapper):
         self._signatures = 0
         self._varying_places: dict[Hashable, Place] = {}
         self._varying_arguments: set[int] = set()
-        self._last: tuple[Replay, Arguments] | None = None
+        self._last: tuple[Replay, Arguments, Numbers] | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if context.trace is not None:
@@ -59,36 +58,38 @@ class Compiled(Wrapper):
 
     def _call(self, arguments: Arguments) -> Any:
         for replay in self._replays.get(arguments.signature, ()):
-            if (scalars := replay.scalars(arguments)) is not None:
+            if (numbers := replay.numbers(arguments)) is not None:
                 break
         else:
-            arguments, replay, scalars = self._new_replay(arguments)
+            arguments, replay, numbers = self._new_replay(arguments)
         effects = replay.effects
-        may_alias = effects.outputs or not effects.entangled.isdisjoint(arguments.roots.values())
+        may_alias = (
+            effects.outputs or effects.reads_gradients or not effects.entangled.isdisjoint(arguments.roots.values())
+        )
         if may_alias and (pinned := _aliases(arguments, effects)):
             return self._call(arguments.again(self._varying_arguments, pinned))
-        self._last = replay, arguments
+        self._last = replay, arguments, numbers
         try:
-            return replay(arguments, scalars)
+            return replay(arguments, numbers)
         except Stale:
             self._replays[arguments.signature].remove(replay)
             return self._call(arguments)
 
-    def _new_replay(self, arguments: Arguments) -> tuple[Arguments, Replay, list[Array]]:
+    def _new_replay(self, arguments: Arguments) -> tuple[Arguments, Replay, Numbers]:
         with _recording:
             if self._learn_what_varies(arguments):
                 arguments = arguments.again(self._varying_arguments)
             replay = self._record(arguments)
-            scalars = replay.scalars(arguments)
-        if scalars is None:
+            numbers = replay.numbers(arguments)
+        if numbers is None:
             raise TraceError("Something that the compiled function reads changed while it was being recorded.")
-        return arguments, replay, scalars
+        return arguments, replay, numbers
 
     def _learn_what_varies(self, arguments: Arguments) -> bool:
         """Note the numbers that differ from the last call's, so that their next change needs no new recording."""
         if self._last is None:
             return False
-        replay, earlier = self._last
+        replay, earlier, _ = self._last
         for place, value in zip(replay.guard.places, replay.guard.values):
             if is_setting(value) and is_setting(place.get()) and not same(value, place.get()):
                 self._varying_places[place.identity] = place
@@ -108,12 +109,10 @@ class Compiled(Wrapper):
         others = self._replays.pop(arguments.signature, [])
         self._replays[arguments.signature] = [replay, *others[: MOST_RECORDINGS - 1]]
         if len(self._replays) > MOST_SIGNATURES:
-            # Those that never came often enough to be compiled go first.
-            del self._replays[min(self._replays, key=lambda key: key == arguments.signature or self._is_native(key))]
+            # A stream of shapes that each come once must not push out those that were compiled.
+            on_trial = [key for key, some in self._replays.items() if all(r.interpreted_calls for r in some)]
+            del self._replays[next(iter(on_trial if len(on_trial) > MOST_SIGNATURES // 2 else self._replays))]
         return replay
-
-    def _is_native(self, signature: Hashable) -> bool:
-        return any(not replay.interpreted_calls for replay in self._replays[signature])
 
     def explain(self) -> Explanation:
         """The kernels of the last call, each with its time and share of peak. No state is changed."""
@@ -135,7 +134,8 @@ class Compiled(Wrapper):
 def _aliases(arguments: Arguments, effects: Effects) -> set[int]:
     """The tensors among the arguments that the function also knows by another name, where that could matter."""
     names = Counter(arguments.roots.values() if effects.outputs else ())
-    return {position for position, root in arguments.roots.items() if root in effects.entangled or names[root] > 1}
+    entangled = effects.entangled | effects.gradients_added_to() if arguments.roots else set()
+    return {position for position, root in arguments.roots.items() if root in entangled or names[root] > 1}
 
 
 class CompiledModule(Wrapper):
@@ -169,6 +169,21 @@ class CompiledModule(Wrapper):
 
     def __getitem__(self, key: Any) -> Any:
         return self.__wrapped__[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.__wrapped__[key] = value
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self.__wrapped__, name)
+
+    def __len__(self) -> int:
+        return len(self.__wrapped__)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.__wrapped__)
+
+    def __bool__(self) -> bool:
+        return bool(self.__wrapped__)
 
     def __repr__(self) -> str:
         return f"compiled {self.__wrapped__!r}"

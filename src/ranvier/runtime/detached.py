@@ -27,8 +27,8 @@ def _allocator(program: Runnable, position: int, node: Node) -> Callable[[], Arr
     return partial(np.empty, node.shape, node.dtype) if layout is None else allocator(layout)
 
 
-def empty_outputs(program: Runnable, nodes: Sequence[Node], first: int) -> list[Array]:
-    return [_allocator(program, position, node)() for position, node in enumerate(nodes, first)]
+def output_allocators(program: Runnable, graph: Graph) -> list[Callable[[], Array]]:
+    return [_allocator(program, position, node) for position, node in enumerate(graph.outputs, len(graph.inputs))]
 
 
 class _Built(NamedTuple):
@@ -87,7 +87,7 @@ class Detached:
             strides=(*strides, *enumerate((layout.strides for layout in given.values()), first)),
         )
         program, order = build(graph), [*given, *others]
-        allocators = [_allocator(program, position, node) for position, node in enumerate(graph.outputs, last)]
+        allocators = output_allocators(program, graph)
         return _Built(
             program,
             [*map(allocator, given.values()), *allocators],

@@ -16,7 +16,7 @@ from ranvier.core.graph import INPUT, Graph, Node
 from ranvier.core.tensor import Tensor
 from ranvier.core.trace import Trace
 from ranvier.runtime.detached import Detached, Wanted
-from ranvier.runtime.gradients import Backward, hold
+from ranvier.runtime.gradients import Backward, differentiate, hold
 from ranvier.runtime.state import arrange
 
 # For each function, this many signatures are compiled at first sight, so that a call's bits never depend on its turn.
@@ -48,7 +48,9 @@ class Operation:
         if self._tracked:
             self._sources = [n for n, x in enumerate(inputs) if x._requires_grad]
             tracked, sources = [results[n] for n in self._tracked], [inputs[n] for n in self._sources]
-            self._backward = Backward(trace, tracked, sources, {*given, *outputs}, "float32")
+            with tracing(trace):
+                derivative = differentiate(tracked, sources)
+            self._backward = Backward(derivative, {*given, *trace.constants, *outputs}, "float32")
             read = [*self._backward.borrowed, *self._backward.kept]
             self._lent = [n for n, node in enumerate(outputs) if node in read]
             outputs += self._backward.kept

@@ -77,6 +77,19 @@ class Effects:
         self.nodes += [Node(INPUT, shape=node.shape, dtype=node.dtype) for _, node in new_grads]
         self.new_values = [*(c.stand_in._value for c in changed), *(node for _, node in new_grads)]
 
+        self._captured = set(trace.captures)
+        if not self._captured.isdisjoint(self.gradients_added_to()):
+            raise TraceError(
+                "The compiled function changes a gradient that it also knows by another name. Use only .grad."
+            )
+
+        self._flagged_arguments = [
+            n
+            for n, (capture, array) in enumerate(zip(recording.arguments, arguments.arrays))
+            if isinstance(array, Tensor)
+            and capture.stand_in._origin is None
+            and capture.stand_in._requires_grad != array._requires_grad
+        ]
         self._written_arguments = [n for n, c in enumerate(recording.arguments) if _is_changed(c)]
         self._graded_arguments = [
             n
@@ -87,19 +100,28 @@ class Effects:
         self.outputs += [cell.lend(recording.arguments[n].stand_in._grad) for n in self._graded_arguments]  # type: ignore[arg-type]
         # An argument that is one of these has two names, and what is done under one must show under the other.
         self.entangled = {id(c.real) for c in captures if self.outputs or c.real._requires_grad or _is_changed(c)}
+        self.has_after = any([self.new_values, self._cleared, self._flags, self._flagged_arguments, self.outputs])
         for n in self._graded_arguments:
             _refuse_if_computed(arguments.arrays[n])
 
     def hold(self) -> bool:
         """Whether the same gradients exist as when the function was recorded."""
-        has_none = all(owner._grad is None for owner in self._without_grad)
-        return has_none and all(owner._grad is not None for owner in (*self._looked_at, *self._added_to))
+        if any(owner._grad is not None for owner in self._without_grad):
+            return False
+        exist = all(owner._grad is not None for owner in (*self._looked_at, *self._added_to))
+        return exist and self._captured.isdisjoint(self.gradients_added_to())
 
-    def before(self) -> None:
+    def gradients_added_to(self) -> set[int]:
+        """The ids of the cells that hold them."""
+        return {id(cell.root(owner._grad)) for owner in self._added_to if owner._grad is not None}
+
+    def before(self) -> list[Tensor]:
+        """Get ready for a call, and give its `tensors`."""
         for tensor in self._replaced:
             cell.release_views(tensor)
         for owner in self._read_and_replaced:
             owner._spare_grad = None  # It may be the old gradient, which the program reads.
+        return self.tensors()
 
     def tensors(self) -> list[Tensor]:
         fresh = []
@@ -110,7 +132,13 @@ class Effects:
             return self._read + self._written + fresh
         return [*self._read, *map(_old_grad, self._looked_at), *self._written, *map(_old_grad, self._added_to), *fresh]
 
-    def after(self, arguments: Arguments, outputs: Sequence[Array]) -> None:
+    def after(self, arguments: Arguments, state: list[Tensor], outputs: Sequence[Array]) -> None:
+        """`state` is what `tensors` gave for this call."""
+        for position, owner in enumerate(self._added_to, self.first_written + len(self._written)):
+            if owner._grad is not None and owner._grad is not state[position]:
+                owner._grad.detach().copy_(state[position])
+        for n in self._flagged_arguments:
+            arguments.arrays[n]._requires_grad ^= True
         for owner in self._given_grads:
             owner._grad = owner._spare_grad
         for owner in self._cleared:
@@ -133,6 +161,4 @@ def _spare_grad(owner: Tensor) -> Tensor:
 def _old_grad(owner: Tensor) -> Tensor:
     gradient = owner._grad
     assert gradient is not None
-    if gradient._base is not None:  # State is never a view.
-        gradient = owner._grad = cell.borrow(cell.lend(gradient))
-    return gradient
+    return gradient if gradient._base is None else cell.snapshot(gradient)  # State is never a view.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ranvier.backends.cpu.profile import Timing, peak_flops, time_stages
 from ranvier.backends.cpu.program import Program
 from ranvier.runtime.arguments import Arguments
-from ranvier.runtime.replay import Replay
+from ranvier.runtime.replay import Numbers, Replay
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,10 +30,10 @@ class Explanation:
         )
 
 
-def explain(replay: Replay, arguments: Arguments) -> Explanation:
+def explain(replay: Replay, arguments: Arguments, numbers: Numbers) -> Explanation:
     program = replay.program
     if not isinstance(program, Program):
         return Explanation([], 0, 0)
-    arrays, _ = replay.bind(arguments, replay.last_scalars)
+    arrays, _ = replay.bind(replay.effects.tensors(), arguments, numbers)
     copies = tuple(program.layouts[n].copy(array) if n in program.layouts else array for n, array in enumerate(arrays))
     return Explanation(time_stages(program, copies), peak_flops(program.machine), len(program.arena))

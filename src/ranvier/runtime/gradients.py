@@ -7,15 +7,15 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
 from operator import attrgetter
+from typing import NamedTuple
 
 from ranvier.core import autograd, cell
-from ranvier.core.context import context, tracing
+from ranvier.core.context import context
 from ranvier.core.errors import GradientError
 from ranvier.core.graph import INPUT, LITERAL, Array, Graph, Node, ancestors, literal
 from ranvier.core.ops.creation import COUNT
 from ranvier.core.ops.movement import EXPAND, PERMUTE, RESHAPE, SLICE, UNFOLD
 from ranvier.core.tensor import Tensor
-from ranvier.core.trace import Trace
 from ranvier.runtime.detached import Detached, Wanted
 
 _FREE_TO_REDO = frozenset({LITERAL, COUNT, RESHAPE, PERMUTE, EXPAND, SLICE, UNFOLD})
@@ -27,29 +27,38 @@ def is_differentiable(result: Tensor) -> bool:
     return result._requires_grad and all(record.values is not None for record in autograd.history([result]))
 
 
+class Derivative(NamedTuple):
+    sources: list[Tensor]
+    seeds: list[Node]  # Placeholders for the gradients of the results.
+    gradients: list[Node | None]  # Of the sources.
+
+
+def differentiate(results: list[Tensor], sources: list[Tensor]) -> Derivative:
+    """Trace the backward pass from `results`, in the trace that made them."""
+    seeds = [Node(INPUT, shape=result.shape, dtype=result.dtype) for result in results]
+    found = autograd.grad(results, sources, list(map(cell.wrap, seeds)), retain_graph=True, allow_unused=True)
+    return Derivative(sources, seeds, [None if gradient is None else gradient._value for gradient in found])
+
+
 class Backward:
-    """A graph from the gradients of `results` to those of `sources`.
+    """A derivative as a program of its own.
 
     Of the forward graph it reads `borrowed`, inputs that the forward program leaves alone, and `kept`, which that
     program must add to its outputs.
     """
 
-    def __init__(
-        self, trace: Trace, results: list[Tensor], sources: list[Tensor], lasting: Container[Node], precision: str
-    ) -> None:
-        seeds = [Node(INPUT, shape=result.shape, dtype=result.dtype) for result in results]
-        with tracing(trace):
-            found = autograd.grad(results, sources, [cell.wrap(seed) for seed in seeds], allow_unused=True)
+    def __init__(self, derivative: Derivative, lasting: Container[Node], precision: str) -> None:
+        _, seeds, found = derivative
         self._reached = [n for n, gradient in enumerate(found) if gradient is not None]
-        outputs = [gradient._value for gradient in found if gradient is not None]
+        outputs = [gradient for gradient in found if gradient is not None]
         earlier = [n for n in ancestors(outputs) if n.serial < seeds[0].serial and n.primitive not in _FREE_TO_REDO]
         own = ancestors(outputs, stop=earlier)
         read = {*outputs, *(source for node in own for source in node.inputs)}
         needed = [
             n for n in (*earlier, *own) if n in read and n not in seeds and (n.primitive is INPUT or n not in own)
         ]
-        self.borrowed = [node for node in needed if node in lasting or node in trace.constants]
-        self.kept = [node for node in needed if node not in lasting and node not in trace.constants]
+        self.borrowed = [node for node in needed if node in lasting]
+        self.kept = [node for node in needed if node not in lasting]
         self._graph = Graph((*seeds, *self.borrowed, *self.kept), tuple(outputs), precision=precision)
         self._parts: dict[tuple[bool, ...], tuple[Detached, list[int]]] = {}
 

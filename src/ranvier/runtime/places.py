@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Hashable, Iterable, Sized
+import array
+from collections import deque
+from collections.abc import Callable, Hashable, ItemsView, KeysView, Sized, ValuesView
+from contextvars import ContextVar
 from keyword import iskeyword
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 MISSING: Any = object()
+_COLLECTIONS = (set, bytearray, deque, array.array, KeysView, ValuesView, ItemsView, MappingProxyType)
 _BY_VALUE = (int, float, complex, str, bytes, range, np.generic)
 
 
@@ -28,8 +32,9 @@ class Place(NamedTuple):
         try:
             if isinstance(self.holder, dict):
                 return dict.get(self.holder, self.key, MISSING)
-            return self.holder[self.key] if isinstance(self.holder, list) else getattr(self.holder, self.key)
-        except (IndexError, AttributeError, ValueError):
+            is_item = isinstance(self.holder, list | MappingProxyType)
+            return self.holder[self.key] if is_item else getattr(self.holder, self.key)
+        except (LookupError, AttributeError, ValueError):
             return MISSING
 
     def set(self, value: Any) -> None:
@@ -50,29 +55,45 @@ def same(first: Any, second: Any) -> bool:
     return isinstance(first, _BY_VALUE) and bool(first == second)
 
 
+def is_compared_whole(value: Any) -> bool:
+    return hasattr(type(value), "__array__") or isinstance(value, (*_COLLECTIONS, ContextVar))
+
+
 def contents(holder: Any) -> Any:
     """A copy of an array, a set or the like, to compare with a later one."""
-    if hasattr(type(holder), "__array__"):
-        array = np.asarray(holder)
-        return array.shape, array.dtype, array.tobytes()
-    return copy.copy(holder)
+    if isinstance(holder, ContextVar):
+        return _identities([holder.get(None)])
+    if isinstance(holder, _COLLECTIONS):
+        return _identities(holder.values() if isinstance(holder, MappingProxyType) else holder)
+    values = np.asarray(holder)
+    return values.shape, values.dtype, values.tobytes()
+
+
+def _identities(items: Any) -> list[Any]:
+    """The items, in a form that compares by value where that is safe, and otherwise by identity."""
+    return [item if isinstance(item, (*_BY_VALUE, tuple)) else (id(item), item) for item in items]
 
 
 class Guard:
-    """Whether places, lengths and contents are as they were."""
+    """Whether places, lengths, contents, and the shapes and types of tensors are as they were."""
 
-    def __init__(self, places: Iterable[Place], sized: Iterable[Sized] = (), opaque: Iterable[Any] = ()) -> None:
-        self.places = list(places)
-        self._lengths = [(holder, len(holder)) for holder in sized]
+    def __init__(self, places: list[Place], sized: list[Sized], opaque: list[Any], tensors: list[Any]) -> None:
+        self.places = places
         self._contents = [(holder, contents(holder)) for holder in opaque]
-        # This runs on every call, and one long expression is three times faster than a loop.
-        tests = [f"len(c{n}) == {length}" for n, (_, length) in enumerate(self._lengths)]
-        tests += [f"{_reading(place, n)} is v{n}" for n, place in enumerate(self.places)]
-        self._names: dict[str, Any] = {f"c{n}": holder for n, (holder, _) in enumerate(self._lengths)}
-        for n, place in enumerate(self.places):
+        self._names: dict[str, Any] = {f"c{n}": holder for n, holder in enumerate(sized)}
+        for n, tensor in enumerate(tensors):
+            self._names |= {f"t{n}": tensor, f"d{n}": tensor.dtype}
+        for n, place in enumerate(places):
             self._names |= {f"h{n}": place.holder, f"k{n}": place.key}
-        self._is_identical = eval(compile(f"lambda: {' and '.join(tests) or True}", "<guard>", "eval"), self._names)
+        sizes = [f"len(c{n}) == {len(holder)}" for n, holder in enumerate(sized)]
+        sizes += [f"t{n}._value.shape == {tuple(t.shape)} and t{n}._value.dtype == d{n}" for n, t in enumerate(tensors)]
+        self._has_same_sizes = self._all_of(sizes)
+        self._is_identical = self._all_of([f"{_reading(place, n)} is v{n}" for n, place in enumerate(places)])
         self.accept()
+
+    def _all_of(self, tests: list[str]) -> Callable[[], bool]:
+        """Guards run on every call, and one long expression is three times faster than a loop."""
+        return eval(compile(f"lambda: {' and '.join(tests) or True}", "<guard>", "eval"), self._names)
 
     def accept(self) -> None:
         """Take what the places hold now as right."""
@@ -80,13 +101,13 @@ class Guard:
         self._names.update((f"v{n}", value) for n, value in enumerate(self.values))
 
     def holds(self) -> bool:
+        if not self._has_same_sizes():
+            return False
         try:
             is_identical = self._is_identical()
         except (LookupError, AttributeError, ValueError):
             return False
         if not is_identical:
-            if any(len(holder) != length for holder, length in self._lengths):
-                return False
             if not all(same(place.get(), value) for place, value in zip(self.places, self.values)):
                 return False
             self.accept()
@@ -95,7 +116,7 @@ class Guard:
 
 def _reading(place: Place, n: int) -> str:
     """Source for reading a place. Of the user's names, only plain identifiers get into it."""
-    if type(place.holder) in (dict, list):
+    if type(place.holder) in (dict, list, MappingProxyType):
         return f"h{n}[k{n}]"
     if isinstance(place.holder, dict | list):  # A subclass may do more on a lookup, as defaultdict does.
         return f"dict.get(h{n}, k{n})" if isinstance(place.holder, dict) else f"list.__getitem__(h{n}, k{n})"

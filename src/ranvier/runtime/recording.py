@@ -1,8 +1,8 @@
-"""Run a function once on placeholders, and work out what a replay has to read, write and check."""
+"""Run a function once on placeholders, and work out what a replay has to check."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,21 +11,15 @@ from ranvier.core import cell
 from ranvier.core.context import context, set_grad_enabled, tracing
 from ranvier.core.errors import TraceError
 from ranvier.core.graph import INPUT, Node
-from ranvier.core.number import Number, Recipe
+from ranvier.core.number import Formulas, Number
 from ranvier.core.tensor import Tensor
 from ranvier.core.trace import Capture, Trace
 from ranvier.runtime import trees
 from ranvier.runtime.arguments import Arguments
+from ranvier.runtime.gradients import Derivative, differentiate, is_differentiable
 from ranvier.runtime.places import Guard, Place
-from ranvier.runtime.purity import Snapshot, at_users_line, find_line
+from ranvier.runtime.purity import Watch, at_users_line
 from ranvier.runtime.reach import Reach
-
-
-def is_setting(value: Any) -> bool:
-    """Whether `value` can be read afresh on every call: a number, or a tuple of them such as Adam's betas."""
-    if type(value) is tuple:
-        return bool(value) and all(type(item) is not tuple and is_setting(item) for item in value)
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 @dataclass
@@ -36,57 +30,16 @@ class Recording:
     results: list[Any]
     guard: Guard
     flags: list[tuple[Place, bool]]
-    settings: list[Place]  # Their numbers follow those among the arguments.
-    assumptions: dict[Recipe, Any]
+    settings: list[Place]  # Their numbers follow those among the arguments, as the inputs of `formulas`.
+    formulas: Formulas
+    derivative: Derivative | None  # For a backward pass outside the function.
 
 
-def record(function: Callable[..., Any], arguments: Arguments, varying: Mapping[Hashable, Place]) -> Recording:
-    """`varying` holds the places whose numbers have been seen to change."""
-    roots = [("", function), *arguments.objects()]
-    settings = [place for place in Reach(roots).places if _is_live(place, varying)]
-    assumptions: dict[Recipe, Any] = {}
-    numbers = _numbers([*arguments.numbers, *flat_numbers(settings)], assumptions)
-
-    def run() -> tuple[Trace, list[Capture], Callable[[], Any], list[tuple[str, Any]]]:
-        trace = Trace()
-        placeholders = [_placeholder(trace, array) for array in arguments.arrays]
-        args, kwargs = arguments.rebuilt([capture.stand_in for capture in placeholders], numbers)
-
-        def call() -> Any:
-            with tracing(trace), set_grad_enabled(context.grad_enabled):
-                return function(*args, **kwargs)
-
-        return trace, placeholders, call, [("an argument", value) for value in (*args, *kwargs.values())]
-
-    with _substituted(settings, iter(numbers[len(arguments.numbers) :])):
-        trace, placeholders, call, passed = run()
-        reach = Reach([*roots, *passed])
-        snapshot = Snapshot(reach)
-        try:
-            result = call()
-            if complaint := snapshot.complaint():
-                snapshot.restore(everything=True)
-                _, _, call, passed = run()
-                snapshot = Snapshot(Reach([*roots, *passed]))
-                raise find_line(call, snapshot, complaint) from None
-        except BaseException as error:
-            snapshot.restore(everything=True)
-            if isinstance(error, TraceError) and (located := at_users_line(error)) is not error:
-                raise located.with_traceback(error.__traceback__) from None
-            raise
-        flags = snapshot.flags()
-        snapshot.restore(everything=False)
-    results: list[Any] = []
-    structure = trees.flatten(result, results, _holds_placeholders)
-    hooks = [("a hook", real._hooks) for real, _ in trace.reached()]
-    guard = _guard(Reach([*roots, *hooks]), trace, settings)
-    return Recording(trace, placeholders, structure, results, guard, flags, settings, assumptions)
-
-
-def _is_live(place: Place, varying: Mapping[Hashable, Place]) -> bool:
-    """Optimizer settings are expected to change. Other numbers are taken as fixed until they are seen to."""
-    is_optimizers = isinstance(place.holder, dict) and isinstance(place.holder.get("params"), list)
-    return is_setting(place.get()) and (is_optimizers or place.identity in varying)
+def is_setting(value: Any) -> bool:
+    """Whether `value` can be read afresh on every call: a number, or a tuple of them such as Adam's betas."""
+    if type(value) is tuple:
+        return bool(value) and all(type(item) is not tuple and is_setting(item) for item in value)
+    return isinstance(value, int | float) and type(value) not in (bool, Number)
 
 
 def flat_numbers(settings: list[Place]) -> list[Any]:
@@ -100,23 +53,97 @@ def flat_numbers(settings: list[Place]) -> list[Any]:
     return numbers
 
 
-def _numbers(values: list[Any], assumptions: dict[Recipe, Any]) -> list[Number]:
-    return [Number(value, ("live", position), assumptions) for position, value in enumerate(values)]
+class _Attempt:
+    """One run of the function. Numbers that may vary are swapped for stand-ins as the code comes to them."""
+
+    def __init__(self, function: Callable[..., Any], arguments: Arguments, varying: Container[Hashable]) -> None:
+        self.trace, self.formulas, self._function, self._varying = Trace(), Formulas(), function, varying
+        self.settings: list[tuple[Place, Any]] = []
+        self.placeholders = [_placeholder(array) for array in arguments.arrays]
+        numbers = [self.formulas.input(number) for number in arguments.numbers]
+        self._args, self._kwargs = arguments.rebuilt([capture.stand_in for capture in self.placeholders], numbers)
+        self.roots = [("the function" if hasattr(function, "__code__") else "self", function), *arguments.objects()]
+        self.results: list[Any] = []
+
+    def _swap_if_live(self, place: Place) -> None:
+        """Optimizer settings are expected to change. Other numbers are taken as fixed until they are seen to."""
+        is_optimizers = isinstance(place.holder, dict) and isinstance(place.holder.get("params"), list)
+        value = place.get()
+        if is_setting(value) and (is_optimizers or place.identity in self._varying):
+            self.settings.append((place, value))
+            place.set(tuple(map(self.formulas.input, value)) if type(value) is tuple else self.formulas.input(value))
+
+    @contextmanager
+    def watched(self) -> Iterator[Watch]:
+        """Whatever happens inside, Python's state is as it was afterwards, apart from state made on first use."""
+        watch, has_failed = None, True
+        try:
+            passed = [("an argument", value) for value in (*self._args, *self._kwargs.values())]
+            watch = Watch([*self.roots, *passed], self._swap_if_live)
+            yield watch
+            has_failed = bool(watch.complaint())
+        finally:
+            if watch is not None:
+                watch.restore(everything=has_failed)
+            for place, value in self.settings:
+                place.set(value)
+
+    def run(self) -> None:
+        with tracing(self.trace), set_grad_enabled(context.grad_enabled):
+            self.structure = trees.flatten(
+                self._function(*self._args, **self._kwargs), self.results, _holds_placeholders
+            )
+            self.derivative = self._derivative()
+
+    def _derivative(self) -> Derivative | None:
+        """A backward pass outside will be replayed too, so hooks and custom gradients must run under the watch."""
+        results = list(filter(is_differentiable, (cell.current(r) for r in self.results if isinstance(r, Tensor))))
+        leaves = [stand_in for _, stand_in in self.trace.reached()] + [c.stand_in for c in self.placeholders]
+        leaves = [leaf for leaf in leaves if leaf._requires_grad and leaf._origin is None]
+        if not results or not leaves:
+            return None
+        for leaf in leaves:
+            leaf._hooks = ()  # These run when the gradient reaches the real tensor.
+        before = {key: capture.stand_in._value for key, capture in self.trace.captures.items()}
+        derivative = differentiate(results, leaves)
+        if any(c.stand_in._value is not before.get(key, c.node) for key, c in self.trace.captures.items()):
+            raise TraceError(
+                "A hook or a custom gradient in the compiled function changes a tensor or draws random numbers.\n"
+                "Call backward() inside the compiled function too, or leave this part uncompiled."
+            )
+        return derivative
 
 
-@contextmanager
-def _substituted(settings: list[Place], numbers: Iterator[Number]) -> Iterator[None]:
-    originals = [place.get() for place in settings]
+def record(function: Callable[..., Any], arguments: Arguments, varying: Container[Hashable]) -> Recording:
+    """`varying` holds the identities of the places whose numbers have been seen to change."""
+    attempt = _Attempt(function, arguments, varying)
     try:
-        for place, value in zip(settings, originals):
-            place.set(tuple(next(numbers) for _ in value) if type(value) is tuple else next(numbers))
-        yield
-    finally:
-        for place, value in zip(settings, originals):
-            place.set(value)
+        with attempt.watched() as watch:
+            with watch.running():
+                attempt.run()
+            complaint, flags = watch.complaint(), watch.flags()
+    except TraceError as error:
+        raise at_users_line(error).with_traceback(error.__traceback__) from None
+    if complaint:
+        again = _Attempt(function, arguments, varying)
+        with again.watched() as watch:
+            raise watch.find_line(again.run) or TraceError(complaint)
+    settings = [place for place, _ in attempt.settings]
+    guard = _guard(attempt, watch.reach, settings)
+    return Recording(
+        attempt.trace,
+        attempt.placeholders,
+        attempt.structure,
+        attempt.results,
+        guard,
+        flags,
+        settings,
+        attempt.formulas,
+        attempt.derivative,
+    )
 
 
-def _placeholder(trace: Trace, argument: Any) -> Capture:
+def _placeholder(argument: Any) -> Capture:
     node = Node(INPUT, shape=argument.shape, dtype=argument.dtype)
     stand_in = cell.wrap(node)
     stand_in._requires_grad = isinstance(argument, Tensor) and argument.requires_grad
@@ -127,21 +154,24 @@ def _holds_placeholders(value: Any, depth: int = 4) -> bool:
     """Whether a result is an object, such as a distribution, that must be rebuilt around real tensors."""
     if isinstance(value, Tensor | type) or type(value) is Number or not depth:
         return False
-    parts = (
-        value.values()
-        if isinstance(value, dict)
-        else value
-        if isinstance(value, list | tuple)
-        else getattr(value, "__dict__", {}).values()
-    )
+    parts = value if isinstance(value, list | tuple) else trees.fields(value).values()
     return any((isinstance(p, Tensor) and type(p._value) is Node) or _holds_placeholders(p, depth - 1) for p in parts)
 
 
-def _guard(reach: Reach, trace: Trace, settings: list[Place]) -> Guard:
+def _guard(attempt: _Attempt, watched: Reach, settings: list[Place]) -> Guard:
+    """The reach is taken again, to include state that was made on first use and the hooks of the tensors used."""
+    trace = attempt.trace
+    reach = Reach([*attempt.roots, *(("a hook", real._hooks) for real, _ in trace.reached())])
+    for code, namespace in watched.entered.items():
+        reach.enter(code, namespace)
     live = {place.identity for place in settings}
     places = [place for place in reach.places if place.identity not in live]
     places += [Place(real, "_requires_grad", "") for real, _ in trace.reached()]
     places += [Place(real, "_hooks", "") for real, _ in trace.reached() if real._requires_grad]
     for view, _ in trace.views.values():
         places += [Place(view, "_base", ""), Place(view._base, "tensor", "")]
-    return Guard(places, [holder for _, holder in reach.containers], [holder for _, holder in reach.opaque])
+    sized = [*(holder for _, holder in reach.containers), *reach.namespaces]
+    unused = [
+        tensor for _, tensor in reach.tensors if id(tensor) not in trace.captures
+    ]  # Its shape may have been read.
+    return Guard(places, sized, [holder for _, holder in reach.opaque], unused)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import Any
+from operator import is_
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,17 +15,23 @@ from ranvier.core import cell
 from ranvier.core.context import tracing
 from ranvier.core.errors import TraceError
 from ranvier.core.graph import INPUT, Array, Graph, Node, ancestors
-from ranvier.core.number import Number, follow
+from ranvier.core.number import Number
 from ranvier.core.ops.elementwise import AND
 from ranvier.core.ops.movement import RESHAPE
 from ranvier.core.tensor import Tensor
 from ranvier.runtime import trees
 from ranvier.runtime.arguments import Arguments
-from ranvier.runtime.detached import empty_outputs
+from ranvier.runtime.detached import output_allocators
 from ranvier.runtime.effects import Effects
 from ranvier.runtime.gradients import Backward, is_differentiable
 from ranvier.runtime.recording import Recording, flat_numbers
-from ranvier.runtime.state import StateBinding
+from ranvier.runtime.state import Copies, StateBinding
+
+
+class Numbers(NamedTuple):
+    live: list[Any]  # As they were read from the arguments and settings.
+    steps: list[Any]  # The value of each formula.
+    arrays: list[Array]  # Those that the program reads, then its constants.
 
 
 class Replay:
@@ -36,7 +43,7 @@ class Replay:
     def __init__(self, recording: Recording, arguments: Arguments, precision: str, interpreted_calls: int) -> None:
         trace, self._precision = recording.trace, precision
         self.guard, self._objects = recording.guard, arguments.objects()  # Kept, so that their ids stay theirs.
-        self._settings, self._assumptions = recording.settings, list(recording.assumptions.items())
+        self._settings, self._formulas = recording.settings, recording.formulas
         self._structure = recording.structure
         with tracing(trace):
             results = [cell.current(r) if isinstance(r, Tensor) else r for r in recording.results]
@@ -47,12 +54,13 @@ class Replay:
         self._count = len(tensors)
         self._prepare_backward(recording, tensors)
 
-        self._numbers = list(trace.numbers)
-        self._live: tuple[list[Any], list[Array]] | None = None
+        self._scalars = list(trace.numbers)
         self._kinds = list(map(type, [*arguments.numbers, *flat_numbers(self._settings)]))
         self._constants = list(trace.constants.values())
-        self._checks = trace.checks
+        self._last_numbers, self._checks = Numbers([], [], self._constants), trace.checks
         self.graph = self._graph(recording)
+        self._first_output = len(self.graph.inputs)
+        self._is_one_plain_result = self._structure is None and bool(tensors) and self._backward is None
         self._borrowed = list(map(self.graph.inputs.index, self._backward.borrowed if self._backward else ()))
         self.interpreted_calls = interpreted_calls
         self._use(
@@ -60,19 +68,16 @@ class Replay:
         )
 
     def _prepare_backward(self, recording: Recording, tensors: list[Tensor]) -> None:
-        self._backward, self._differentiable = None, [n for n, t in enumerate(tensors) if is_differentiable(t)]
-        if self._differentiable:
-            outside = [(real, stand_in) for real, stand_in in recording.trace.reached() if _is_source(stand_in)]
-            passed = {n: c.stand_in for n, c in enumerate(recording.arguments) if _is_source(c.stand_in)}
-            self._sources, self._source_arguments = [real for real, _ in outside], list(passed)
-            leaves = [*(stand_in for _, stand_in in outside), *passed.values()]
-            for leaf in leaves:
-                leaf._hooks = ()  # They run when the gradient reaches the real tensor.
-            results = [tensors[n] for n in self._differentiable]
-            if leaves:
-                lasting = set(self.effects.nodes[: self.effects.first_written])
-                self._backward = Backward(recording.trace, results, leaves, lasting, self._precision)
-                self._outputs += self._backward.kept
+        self._backward, derivative = None, recording.derivative
+        if derivative is not None:
+            real = {id(stand_in): real for real, stand_in in recording.trace.reached()}
+            passed = {id(capture.stand_in): n for n, capture in enumerate(recording.arguments)}
+            self._differentiable = [n for n, tensor in enumerate(tensors) if is_differentiable(tensor)]
+            self._sources = [real[id(leaf)] for leaf in derivative.sources if id(leaf) in real]
+            self._source_arguments = [passed[id(leaf)] for leaf in derivative.sources if id(leaf) in passed]
+            lasting = {*self.effects.nodes[: self.effects.first_written], *recording.trace.constants}
+            self._backward = Backward(derivative, lasting, self._precision)
+            self._outputs += self._backward.kept
 
     def _graph(self, recording: Recording) -> Graph:
         trace, effects = recording.trace, self.effects
@@ -98,62 +103,60 @@ class Replay:
 
     def _use(self, program: Runnable) -> None:
         self.program = program
+        self._allocators = output_allocators(program, self.graph)
         self._state = StateBinding(self.effects.nodes, self.effects.first_written, program.layouts)
 
-    def scalars(self, arguments: Arguments) -> list[Array] | None:
-        """The numbers that the program reads, or None if the recording does not hold for this call."""
+    def numbers(self, arguments: Arguments) -> Numbers | None:
+        """The numbers for this call, or None if the recording does not hold for it."""
         if not self.guard.holds() or (self.effects.reads_gradients and not self.effects.hold()):
             return None
+        last = self._last_numbers
         if not self._kinds:
-            return []
-        live, last = arguments.numbers + flat_numbers(self._settings), self._live
-        if list(map(type, live)) != self._kinds:
+            return last
+        live = arguments.numbers + flat_numbers(self._settings)
+        if len(live) == len(last.live) and all(map(is_, live, last.live)):
+            return last
+        steps = self._formulas.evaluate(live) if list(map(type, live)) == self._kinds else None
+        if steps is None:
             return None
-        if last is None or live != last[0]:
-            if any(follow(recipe, live) != outcome for recipe, outcome in self._assumptions):
-                return None
-            last = self._live = live, [np.array(follow(recipe, live), dtype) for recipe, dtype in self._numbers]
-        return last[1]
+        arrays = [np.array(steps[step], dtype) for step, dtype in self._scalars]
+        last = self._last_numbers = Numbers(live, steps, arrays + self._constants)
+        return last
 
-    @property
-    def last_scalars(self) -> list[Array]:
-        return self._live[1] if self._live else []
-
-    def bind(self, arguments: Arguments, scalars: list[Array]) -> tuple[tuple[Array, ...], list[tuple[Tensor, Array]]]:
+    def bind(self, state: list[Tensor], arguments: Arguments, numbers: Numbers) -> tuple[tuple[Array, ...], Copies]:
         """The program's arrays, and what to copy back after it has run. Raises `Stale` before anything is lost."""
-        arrays, copies = self._state.arrays(self.effects.tensors())
+        arrays, copies = self._state.arrays(state)
         for argument in arguments.arrays:
             array = argument._value if isinstance(argument, Tensor) else argument
             flags = array.flags
             arrays.append(array if flags.c_contiguous and flags.aligned else np.array(array, order="C"))
-        arrays += scalars
-        arrays += self._constants
-        return (*arrays, *empty_outputs(self.program, self._outputs, len(arrays))), copies
+        arrays += numbers.arrays
+        for allocate in self._allocators:
+            arrays.append(allocate())
+        return tuple(arrays), copies
 
-    def __call__(self, arguments: Arguments, scalars: list[Array]) -> Any:
+    def __call__(self, arguments: Arguments, numbers: Numbers) -> Any:
         if self.interpreted_calls:
             self.interpreted_calls -= 1
             if not self.interpreted_calls:
                 self._use(build(self.graph))
-        self.effects.before()
-        arrays, copies = self.bind(arguments, scalars)
+        effects, first = self.effects, self._first_output
+        state = effects.before()
+        arrays, copies = self.bind(state, arguments, numbers)
         if not self.program.run(arrays):
             raise self._failure(arrays)
         for target, source in copies:
             cell.store(target, source)
-        outputs = arrays[len(self.graph.inputs) :]
-        tensors = list(map(cell.wrap, outputs[: self._count]))
+        if effects.has_after:
+            effects.after(arguments, state, arrays[first + self._count :])
+        if self._is_one_plain_result:
+            return cell.wrap(arrays[first])
+        tensors = list(map(cell.wrap, arrays[first : first + self._count]))
         if self._backward is not None:
             self._attach(self._backward, tensors, arguments, arrays)
-        self.effects.after(arguments, outputs[self._count :])
-        if self._structure is None and tensors:
-            return tensors[0]
-        remaining, live = iter(tensors), self._live[0] if self._live else []
-        leaves = (
-            next(remaining) if r is Tensor else follow(r.recipe, live) if type(r) is Number else r
-            for r in self._results
-        )
-        return trees.unflatten(self._structure, leaves)
+        remaining, steps = iter(tensors), numbers.steps
+        leaves = (next(remaining) if r is Tensor else steps[r.step] if type(r) is Number else r for r in self._results)
+        return tensors[0] if self._structure is None and tensors else trees.unflatten(self._structure, leaves)
 
     def _attach(
         self, backward: Backward, tensors: list[Tensor], arguments: Arguments, arrays: tuple[Array, ...]
@@ -171,7 +174,3 @@ class Replay:
             if not holds:
                 break
         return check.error(*details)
-
-
-def _is_source(stand_in: Tensor) -> bool:
-    return stand_in._requires_grad and stand_in._origin is None

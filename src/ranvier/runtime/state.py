@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from itertools import compress, count
-from operator import attrgetter, is_not
+from typing import Any
 
 from ranvier.backends.memory import Layout
 from ranvier.core import cell
 from ranvier.core.graph import Array, Node
 from ranvier.core.tensor import Tensor
 
-_layout_of, _value_of, _is_shared = attrgetter("_layout"), attrgetter("_value"), attrgetter("_shared")
+Copies = list[tuple[Tensor, Array]]
 
 
 class Stale(Exception):
@@ -21,39 +20,36 @@ class StateBinding:
     """The tensors are the first inputs of a program, and those from `first_written` on are updated in place."""
 
     def __init__(self, nodes: list[Node], first_written: int, layouts: dict[int, Layout]) -> None:
-        self._nodes, self._first_written = nodes, first_written
-        self._layouts = [layouts.get(position, NotImplemented) for position in range(len(nodes))]
+        self._wanted = [(layouts.get(n, NotImplemented), n >= first_written, node) for n, node in enumerate(nodes)]
 
-    def arrays(self, tensors: list[Tensor]) -> tuple[list[Array], list[tuple[Tensor, Array]]]:
-        """The array for each tensor, and the arrays to copy into their tensors once the program has run."""
-        written = tensors[self._first_written :]
-        for tensor in written:
-            tensor._version += 1
-        if list(map(_layout_of, tensors)) == self._layouts and not any(map(_is_shared, written)):
-            return list(map(_value_of, tensors)), []
-        # Gradients from outside are new on every call, so only the tensors that need it are looked at.
-        unsure = list(compress(count(), map(is_not, map(_layout_of, tensors), self._layouts)))
-        arrays, copies = list(map(_value_of, tensors)), []
-        for n in unsure:
-            if arrays[n].shape != self._nodes[n].shape or arrays[n].dtype != self._nodes[n].dtype:
+    def arrays(self, tensors: list[Tensor]) -> tuple[list[Array], Copies]:
+        """The array for each tensor, and those to copy into their tensors once the program has run."""
+        arrays, copies = [], []
+        for tensor, (layout, is_written, node) in zip(tensors, self._wanted):
+            if is_written:
+                tensor._version += 1
+            if tensor._layout is layout and not (is_written and tensor._shared):
+                arrays.append(tensor._value)
+                continue
+            if tensor._value.shape != node.shape or tensor._value.dtype != node.dtype:
                 raise Stale
-        for n in sorted({*unsure, *compress(count(self._first_written), map(_is_shared, written))}):
-            arrays[n] = self._arranged(tensors[n], n)
-            if n >= self._first_written and arrays[n] is not tensors[n]._value:
-                copies.append((tensors[n], arrays[n]))
+            arrays.append(_arranged(tensor, layout, is_written))
+            if is_written and arrays[-1] is not tensor._value:
+                copies.append((tensor, arrays[-1]))
         return arrays, copies
 
-    def _arranged(self, tensor: Tensor, position: int) -> Array:
-        layout, array, is_written = self._layouts[position], tensor._value, position >= self._first_written
-        if layout is NotImplemented:  # Any layout will do.
-            if not is_written or not (tensor._shared or tensor._foreign or not array.flags.writeable):
-                return array
-            if not tensor._foreign:
-                cell.store(tensor, array.copy())
-            return array.copy() if tensor._foreign else tensor._value
-        if tensor._foreign:  # The user's array has to stay the tensor's memory.
-            return layout.copy(array) if is_written or not layout.holds(array) else array
-        return arrange(tensor, layout, afresh=is_written and bool(tensor._shared or tensor._layout is not layout))
+
+def _arranged(tensor: Tensor, layout: Any, is_written: bool) -> Array:
+    array = tensor._value
+    if layout is NotImplemented:  # Any layout will do.
+        if not is_written or not (tensor._shared or tensor._foreign or not array.flags.writeable):
+            return array
+        if not tensor._foreign:
+            cell.store(tensor, array.copy())
+        return array.copy() if tensor._foreign else tensor._value
+    if tensor._foreign:  # The user's array has to stay the tensor's memory.
+        return layout.copy(array) if is_written or not layout.holds(array) else array
+    return arrange(tensor, layout, afresh=is_written and bool(tensor._shared or tensor._layout is not layout))
 
 
 def arrange(tensor: Tensor, layout: Layout, afresh: bool = False) -> Array:

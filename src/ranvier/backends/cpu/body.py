@@ -37,6 +37,9 @@ def _instruction(cursor: Cursor, lanes: Lanes, instruction: Instruction, args: l
         return code.constant(np.frombuffer(instruction.detail, dtype)[0], dtype)
     if op == "cast":
         return args[0].to(dtype)
+    if op == "div" and args[1].width and lanes.active < lanes.width:
+        # LLVM takes 0 / 0 in idle lanes for 0, and then drops the mask that keeps the NaN out of a sum.
+        return args[0] / lanes.mask(code).where(args[1], 1)
     if instruction.access is None:
         return FUNCTIONS[op](*args)
     place = cursor.place(instruction.access)
