@@ -6,20 +6,22 @@ in memory: several nodes read it, or a contraction does. `fuse` then merges neig
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from ranvier.core.dtypes import bool_, int32, int64
 from ranvier.core.graph import ITEM, LITERAL, Graph, Node, Primitive, Shape
 from ranvier.core.ops.creation import COUNT
 from ranvier.core.ops.indexing import PUT, TAKE
-from ranvier.core.ops.movement import CONCATENATE, EXPAND, OVERWRITE, PERMUTE, RESHAPE, SLICE, UNFOLD, along
+from ranvier.core.ops.movement import CONCATENATE, EXPAND, FOLD, OVERWRITE, PERMUTE, RESHAPE, SLICE, UNFOLD, along
 from ranvier.core.ops.recurrence import RECURRENCE
 from ranvier.core.ops.reduction import MAX, SUM
 from ranvier.passes.contractions import lower_contraction
 from ranvier.passes.forms import CONTRACT, WINOGRAD, WINOGRAD_FILTERS
-from ranvier.passes.kernels import Expr, HostCall, Kernel, Task, load, moved, operation, views_of, walk
+from ranvier.passes.kernels import Expr, HostCall, Kernel, Task, load, moved, number, operation, store, views_of, walk
 from ranvier.passes.layout import allocate, allocate_like
 from ranvier.passes.operands import is_argument
 from ranvier.passes.recurrences import lower_recurrence
@@ -29,6 +31,7 @@ from ranvier.passes.winograd import lower_winograd, lower_winograd_filters
 from ranvier.passes.workspace import Workspace
 
 _LONGEST_EXPRESSION = 64
+_MOST_OVERLAPS = 12  # Of windows on one element, since the code to fold them grows as the square of this.
 _CHEAP = frozenset({"load", "literal", "position", "add", "sub", "mul", "neg", "relu", "lt", "le", "eq", "cast"})
 
 
@@ -151,6 +154,27 @@ def _unfold(work: Workspace, node: Node) -> Expr:
     return work.rearranged(source, lambda view: view.remap(node.shape, index))
 
 
+def _fold(work: Workspace, node: Node) -> Expr:
+    """One kernel for each run of positions, `step` apart, that the same taps fall on."""
+    (source,), dim, step = node.inputs, node.attrs["dim"], node.attrs["step"]
+    windows, taps = source.shape[dim], source.shape[-1]
+    if taps > _MOST_OVERLAPS * step:
+        return _on_host(work, node)
+    target = allocate(node.shape, node.dtype, [axis for axis in work.order(source) if axis < node.ndim])
+    for phase in range(step):
+        places, overlaps = range(node.shape[dim])[phase::step], range(len(range(phase, taps, step)))
+        edges = {min(edge, len(places)) for back in overlaps for edge in (back, windows + back)}
+        for start, stop in itertools.pairwise(sorted({0, len(places), *edges})):
+            part, total = target.slice(along(node.shape, dim, places[start:stop])), number(0, node.dtype)
+            for back in (back for back in overlaps if 0 <= start - back < windows):
+                index = [loop(axis, offset=(start - back) * (axis == dim)) for axis in range(node.ndim)]
+                tap = partial(View.remap, shape=part.shape, index=[*index, Affine(back * step + phase, ())])
+                term = work.rearranged(source, tap)
+                total = term if total.equals(0) else Expr("add", node.dtype, total, term)
+            work.tasks.append(Kernel(part.shape, [store(part, total)]))
+    return load(work.settle(node, target))
+
+
 def _to_amend(work: Workspace, node: Node, order: list[int]) -> tuple[View, frozenset[Buffer]]:
     """Memory that holds the first input of `node` and may be written over."""
     base = node.inputs[0]
@@ -228,6 +252,7 @@ _RULES: dict[Primitive, Callable[[Workspace, Node], Expr]] = {
     EXPAND: lambda work, node: work.broadcast(node.inputs[0], node.shape),
     SLICE: lambda work, node: work.rearranged(node.inputs[0], lambda view: view.slice(node.attrs["region"])),
     UNFOLD: _unfold,
+    FOLD: _fold,
     OVERWRITE: _overwrite,
     CONCATENATE: _concatenate,
     TAKE: _take,

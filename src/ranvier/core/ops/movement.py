@@ -86,13 +86,15 @@ def _infer_unfold(x: Any, dim: int, size: int, step: int) -> tuple[Shape, DType]
     return (*x.shape[:dim], (x.shape[dim] - size) // step + 1, *x.shape[dim + 1 :], size), x.dtype
 
 
-def _unfold_gradient(_: int, g: Tensor, out: Tensor, x: Tensor, dim: int, size: int, step: int) -> Tensor:
-    span = g.shape[dim] * step
-    taps = [
-        embed(g[..., tap], x.shape, along(x.shape, dim, range(x.shape[dim])[tap : tap + span : step]))
-        for tap in range(size)
-    ]
-    return sum(taps[1:], taps[0])
+def _infer_fold(windows: Any, dim: int, length: int, step: int) -> tuple[Shape, DType]:
+    return (*windows.shape[:dim], length, *windows.shape[dim + 1 : -1]), windows.dtype
+
+
+def _fold(windows: Array, dim: int, length: int, step: int) -> Array:
+    total = np.zeros(*_infer_fold(windows, dim, length, step))
+    for tap in range(windows.shape[-1]):
+        total[(slice(None),) * dim + (slice(tap, tap + windows.shape[dim] * step, step),)] += windows[..., tap]
+    return total
 
 
 def _overwrite(base: Array, values: Array, region: Region) -> Array:
@@ -137,8 +139,10 @@ UNFOLD = Primitive(
     "unfold",
     _infer_unfold,
     lambda x, dim, size, step: sliding_window_view(x, size, dim)[(slice(None),) * dim + (slice(None, None, step),)],
-    _unfold_gradient,
+    lambda _, g, out, x, dim, size, step: apply(FOLD, g, dim=dim, length=x.shape[dim], step=step),
 )
+# Adds each element of the windows that UNFOLD would make back into its place.
+FOLD = Primitive("fold", _infer_fold, _fold, lambda _, g, out, x, dim, length, step: unfold(g, dim, x.shape[-1], step))
 OVERWRITE = Primitive(
     "overwrite",
     lambda base, values, region: (base.shape, base.dtype),
@@ -149,7 +153,7 @@ OVERWRITE = Primitive(
 )
 # Its gradient is recorded by `cat`, for all the parts at once.
 CONCATENATE = Primitive("concatenate", _infer_concatenate, lambda *parts, dim: np.concatenate(parts, dim))
-autograd.linear(RESHAPE, PERMUTE, EXPAND, SLICE, UNFOLD, OVERWRITE)
+autograd.linear(RESHAPE, PERMUTE, EXPAND, SLICE, UNFOLD, FOLD, OVERWRITE)
 
 
 def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
