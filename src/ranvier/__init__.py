@@ -12,6 +12,7 @@ from numpy import dtype, finfo, iinfo
 
 from ranvier import accelerator, autograd, cuda, linalg
 from ranvier.core import executor as _executor
+from ranvier.core import random
 from ranvier.core.autograd import inference_mode
 from ranvier.core.context import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from ranvier.core.devices import device, use_deterministic_algorithms
@@ -19,6 +20,8 @@ from ranvier.core.dispatch import is_tensor
 from ranvier.core.dtypes import bool_, float32, float64, get_default_dtype, int8, int16, int32, int64, uint8
 from ranvier.core.errors import GradientError, ShapeError, TraceError
 from ranvier.core.gradcheck import gradcheck
+from ranvier.core.methods import with_out as _with_out
+from ranvier.core.ops.angles import acos, asin, atan, atan2
 from ranvier.core.ops.arrangement import (
     broadcast_tensors,
     chunk,
@@ -134,8 +137,20 @@ from ranvier.core.ops.formulas import (
     tan,
     trunc,
 )
-from ranvier.core.ops.inspection import allclose, argwhere, bincount, equal, masked_select, nonzero, unique
+from ranvier.core.ops.inspection import (
+    allclose,
+    argwhere,
+    bincount,
+    equal,
+    histc,
+    histogram,
+    masked_select,
+    nonzero,
+    unique,
+)
 from ranvier.core.ops.matmul import addmm, bmm, dot, matmul, mm, mv, outer
+from ranvier.core.ops.matrices import det
+from ranvier.core.ops.matrices import inv as inverse
 from ranvier.core.ops.movement import (
     cat,
     flatten,
@@ -151,9 +166,10 @@ from ranvier.core.ops.movement import (
     unflatten,
     unsqueeze,
 )
-from ranvier.core.ops.ordering import argsort, median, searchsorted, sort, topk
+from ranvier.core.ops.ordering import argsort, median, quantile, searchsorted, sort, topk
 from ranvier.core.ops.reduction import all, amax, amin, any, argmax, argmin, count_nonzero, mean, sum
 from ranvier.core.ops.selection import gather, index_add, index_fill, index_select, scatter, scatter_add, select, take
+from ranvier.core.ops.shorthands import column_stack, diag_embed, diff, dist, isin, logspace, ravel, rot90
 from ranvier.core.ops.statistics import (
     cdist,
     log_softmax,
@@ -184,9 +200,19 @@ from ranvier.core.random import (
     randn,
     randn_like,
     randperm,
+    seed,
     set_rng_state,
 )
 from ranvier.core.tensor import Tensor
+from ranvier.settings import (
+    get_default_device,
+    get_num_threads,
+    set_default_device,
+    set_default_dtype,
+    set_default_tensor_type,
+    set_float32_matmul_precision,
+    set_num_threads,
+)
 
 if TYPE_CHECKING:
     from ranvier import backends, data, distributions, io, nn, optim, training, utils, vision
@@ -194,9 +220,14 @@ if TYPE_CHECKING:
     from ranvier.runtime import compile
     from ranvier.training import fit, mc_dropout, predict, summary
 
+add, sub, mul, div = _with_out(add), _with_out(sub), _with_out(mul), _with_out(div)
+matmul, mm = _with_out(matmul), _with_out(mm)
+
 # PyTorch's other names for the same things.
 float, double, long, int, short, bool = float32, float64, int64, int32, int16, bool_
 concat = concatenate = cat
+arccos, arcsin, arctan, arctan2 = acos, asin, atan, atan2
+mps = xpu = cuda  # Absent like any other GPU.
 absolute, clip, divide, multiply, subtract, swapaxes = abs, clamp, div, mul, sub, transpose
 broadcast_to, detach, is_floating_point, numel = Tensor.expand, Tensor.detach, Tensor.is_floating_point, Tensor.numel
 

@@ -20,6 +20,7 @@ FAMILIES = {
         p.sqrt(); x.exp(); x.expm1(); p.log(); p.log1p(); p.log2(); p.log10(); x.sin(); x.cos(); u.tan(); x.erf()
         x.tanh(); x.sigmoid(); x.relu(); ties.relu(); x.sinh(); x.cosh(); u.atanh(); u.logit(); T.logaddexp(x, y)
         x.floor(); x.ceil(); x.round(); (ties / 2).round(); x.round(decimals=1); x.trunc(); x.sign().detach()
+        x.atan(); (u - 0.5).asin(); T.acos(u); T.atan2(x, row); i.atan(); T.logspace(-2, 1, C); T.dist(x, y)
     """,
     "comparisons": """
         x < y; ties <= 1; 0 > x; ties >= ties.flip(0); ties == 1; i != 0; i < 0.5; T.isclose(x, x + 1e-4 * y, atol=1e-4)
@@ -99,6 +100,14 @@ FAMILIES = {
         m @ n; x @ n.T; v @ n; m @ v; v @ v; x @ y.mT; m @ x; x[:, None] @ y.mT; row @ x.mT; T.mm(m, n); T.bmm(x, y.mT)
         T.dot(v, v); T.mv(m, v); T.outer(v, row); T.addmm(row, m, n, beta=2, alpha=3); i[0] @ k[0].T; m[:, :0] @ n[:0]
     """,
+    "matrices": """
+        T.linalg.solve(n @ n.T + 30 * T.eye(B, dtype=n.dtype), n); T.linalg.solve(T.diag_embed(p[0]), y[0])
+        T.inverse(T.diag_embed(p[0]) + row / 99); (m @ m.T / B + T.eye(A, dtype=m.dtype)).det()
+        T.linalg.cholesky(x @ x.mT / C + T.eye(B, dtype=x.dtype))
+        x.ravel(); T.column_stack([v, n]); x.rot90(); T.rot90(x, -1, (1, 2)); x.diff(); T.diff(x, 2, 1)
+        T.isin(i, k[0, 0]); x.quantile(0.3); x.quantile(u[0, 0].detach(), 1, True); x.quantile(1.0, keepdim=True)
+        x.clone().add_(2, y); x.clone().addcmul_(2, y, p); T.mul(i, k, out=T.zeros(A, B, C))
+    """,
     "einsum": """
         T.einsum("ij,jk->ik", m, n); T.einsum("ij,jk", m, n); T.einsum("abc,adc->abd", x, y); T.einsum("abc->ca", x)
         T.einsum("ii", m @ m.T); T.einsum("aii->ai", x @ y.mT); T.einsum("i,j->ji", v, row); T.einsum("abc,abc->", x, y)
@@ -125,6 +134,9 @@ FAMILIES = {
         mask[:0].all(); pad(x[:0], (1, 1))
     """,
     "by value": """
+        x.detach().histogram(5); T.histogram(x.detach(), density=True).hist; x.detach().histc(4, -1, 1)
+        T.linalg.svd(n.detach()).S; T.linalg.eigh((m @ m.T).detach()).eigenvalues; T.linalg.pinv(n.detach())
+        T.linalg.lstsq(n.detach(), v.detach()).solution
         x[mask]; x[:, mask[0]]; x[mask[:, :, 0], 1]; x.masked_select(mask[0]); put(x, mask, y[mask])
         put(x, s[:, mask[0]], 0); i.nonzero(); i.nonzero(as_tuple=True); T.where(mask); i.unique(); one_hot(k)
         i.unique(return_inverse=True, return_counts=True); k[0].unique(dim=1, return_inverse=True)
@@ -142,6 +154,9 @@ OPERATIONS = {
 ERRORS = {
     "x + v.repeat(9)": (RuntimeError, "cannot be broadcast"),
     "x @ T.ones(C + 1, 2)": (RuntimeError, "cannot be multiplied"),
+    "T.inverse(T.zeros(2, 2)) + x.sum()": (ValueError, "Singular"),
+    "T.inverse(v)": (RuntimeError, "square"),
+    "x.quantile(2)": (ValueError, "from 0 to 1"),
     "T.mm(x, n.T)": (RuntimeError, "two matrices"),
     "T.bmm(x, y.mT[:1])": (RuntimeError, "batches of matrices"),
     "T.outer(m, v)": (RuntimeError, "two vectors"),

@@ -66,7 +66,7 @@ def test_inference_mode_records_nothing():
 
 def test_variable_makes_a_leaf_on_request():
     x = Variable(rv.ones(2), requires_grad=True)
-    Variable(x).sum().backward()
+    (x * Variable(x)).sum().backward()
     assert x.grad.tolist() == [1, 1]
 
 

@@ -206,11 +206,14 @@ def test_tensor_copies_its_array():
     assert (x.tolist(), array.tolist()) == ([1, 0], [0, 2])
 
 
-def test_numpy_is_read_only_and_keeps_its_values():
-    x = rv.zeros(2, 2)
-    whole, row = x.numpy(), x[0].numpy()
-    x[0, 0] = 1
-    x[[1]] = 2
+@pytest.mark.parametrize(
+    ("read", "requires_grad"), [(np.asarray, False), (rv.Tensor.numpy, True)], ids=["asarray", "numpy of a weight"]
+)
+def test_a_read_only_array_keeps_its_values(read, requires_grad):
+    x = rv.zeros(2, 2, requires_grad=requires_grad)
+    whole, row = read(x), read(x.detach()[0])
+    x.data[0, 0] = 1
+    x.data[[1]] = 2
     assert not whole.any() and not row.any()
     with pytest.raises(ValueError, match="read-only"):
         whole[0] = 1

@@ -53,6 +53,23 @@ ACTIVATIONS = [
 CASES = [
     *(case(source, np.concatenate([KINKS, rng.normal(size=12)])) for source in ACTIVATIONS),
     case("PReLU(4)", IMAGES),
+    *(
+        case(f"Sequential(Linear(4, 4), {source})", ROWS, call="(lambda h: (m[1](h), h))(m[0](x[0] * 1))")
+        for source in ("ReLU(True)", "LeakyReLU(0.2, True)", "ELU(inplace=True)", "Dropout(1.0, True)")
+    ),
+    case("MSELoss(size_average=False)", ROWS, ROWS),
+    case("CrossEntropyLoss(reduce=False)", ROWS, LABELS),
+    function("F.nll_loss(*x, size_average=False)", ROWS, LABELS),
+    function("F.smooth_l1_loss(*x)", (1, 3), (3,)),
+    case("TripletMarginLoss(2)", ROWS, ROWS, ROWS),
+    case("CosineSimilarity(0)", ROWS, ROWS),
+    case("Sequential(PixelShuffle(2), UpsamplingBilinear2d(9), UpsamplingNearest2d(scale_factor=2))", IMAGES),
+    case("DataParallel(Linear(4, 3))", ROWS),
+    case(
+        "Transformer(4, 2, 1, 2, 6, dropout=0)",
+        *(STEPS, (2, 3, 4), PADDING),
+        call="m(*x[:2], tgt_mask=m.generate_square_subsequent_mask(2) < 0, memory_key_padding_mask=x[2])",
+    ),
     case("Softmax()", ROWS),
     case("Linear(4, 3)", ROWS),
     case("Linear(4, 3, bias=False)", STEPS),

@@ -26,7 +26,7 @@ def value_and_gradient(run, function, values):
 
 @pytest.mark.parametrize("loss", [F.mse_loss, F.l1_loss, F.huber_loss, F.binary_cross_entropy_with_logits])
 def test_a_column_against_a_row_is_a_shape_error(loss, run):
-    with pytest.raises(rv.ShapeError, match=r"shape \(2, 1\), but got \(2,\).\nWrite target.reshape\(2, 1\)"):
+    with pytest.raises(rv.ShapeError, match=r"shape \(2, 1\), but got \(2,\).\nWrite target.reshape\(-1, 1\)"):
         run(lambda x, y: loss(x, y))(rv.tensor([[0.0], [2.0]]), rv.tensor([0.0, 2.0]))
 
 

@@ -403,3 +403,11 @@ def test_precision_is_that_of_a_compiled_step_written_by_hand():
     ]:
         with pytest.raises(ValueError, match=message):
             fit(ours, x, y, **options)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "targets", "note"), [(1, Y % 2, "targets are integers"), (3, Y.astype(float), "are not integers")]
+)
+def test_a_guessed_loss_that_does_not_fit_says_that_it_was_guessed(outputs, targets, note):
+    with pytest.raises(rv.ShapeError, match=note):
+        fit(nn.Linear(4, outputs), X, targets)

@@ -137,3 +137,9 @@ def test_monte_carlo_dropout_finds_the_function_as_well_as_the_layer_and_nothing
 def test_monte_carlo_dropout_refuses_a_model_without_dropout():
     with pytest.raises(ValueError, match="no dropout"):
         rv.mc_dropout(nn.Linear(4, 1), X)
+
+
+def test_one_image_without_a_batch_is_explained():
+    model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.Flatten(), nn.Linear(8, 3))
+    with pytest.raises(rv.ShapeError, match=r"x\[None\]"):
+        rv.predict(model, np.zeros((1, 4, 4)))

@@ -36,6 +36,8 @@ def test_published_sets_are_read_from_root(tmp_path, cls, write, folder):
     np.testing.assert_array_equal(picture, images[-1].transpose(1, 2, 0).squeeze())
     np.testing.assert_array_equal(dataset.data, images.transpose(0, 2, 3, 1).squeeze())
 
+    assert cls is CIFAR10 or (dataset.test_data is dataset.data and dataset.test_labels is dataset.targets)
+
     dataset.transform = T.Compose([T.Resize(20), T.ToTensor(), T.Normalize(0.5, 0.25)])
     dataset.target_transform = lambda label: rv.tensor([label, -label])
     assert_batch_equals_samples(dataset)

@@ -240,9 +240,17 @@ def backward(
     grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    *,
+    inputs: Tensor | Iterable[Tensor] | None = None,
 ) -> None:
-    """Add the gradient of `tensors` to `.grad` of every leaf that they depend on."""
+    """Add the gradient of `tensors` to `.grad` of `inputs`, or else of every leaf that they depend on."""
     with set_grad_enabled(create_graph):
+        if inputs is not None:
+            chosen = list({id(x): x for x in _listed(inputs)}.values())
+            for x, g in zip(chosen, grad(tensors, chosen, grad_tensors, retain_graph, create_graph, allow_unused=True)):
+                if g is not None:
+                    accumulate(x, g)
+            return
         retain = create_graph if retain_graph is None else retain_graph
         for leaf, gradient in _propagate(*_seeded(tensors, grad_tensors), None, retain).values():
             assert isinstance(leaf, _tensor.Tensor)

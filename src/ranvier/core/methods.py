@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ranvier.core import cell, dtypes
 from ranvier.core.errors import ShapeError
 from ranvier.core.ops import (
+    angles,
     arrangement,
     cumulative,
     elementwise,
     formulas,
     indexing,
     inspection,
+    matrices,
     movement,
     ordering,
     reduction,
     selection,
+    shorthands,
     statistics,
 )
 from ranvier.core.ops import matmul as products
@@ -25,6 +29,8 @@ from ranvier.core.ops import matmul as products
 if TYPE_CHECKING:
     from ranvier.core.dispatch import Operand
     from ranvier.core.tensor import Tensor
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Operand], Tensor]:
@@ -51,6 +57,29 @@ def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     method.__doc__ = f"{function.__doc__} In place."
     return method
+
+
+def _scale_may_lead(method: Callable[..., Tensor], keyword: str, operands: int) -> Callable[..., Tensor]:
+    """Also take the order of older scripts, in which `p.add_(-lr, g)` is `p.add_(g, alpha=-lr)`."""
+
+    def either(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if len(args) > operands:
+            return method(self, *args[1:], **{keyword: args[0]}, **kwargs)
+        return method(self, *args, **kwargs)
+
+    either.__doc__ = method.__doc__
+    return either
+
+
+def with_out(function: Function) -> Function:
+    """Let `function` write its result into the tensor given as `out=`."""
+
+    @functools.wraps(function)
+    def writing(*args: Any, out: Tensor | None = None, **kwargs: Any) -> Tensor:
+        result = function(*args, **kwargs)
+        return result if out is None else _in_place(lambda _: result)(out)
+
+    return cast(Function, writing)
 
 
 def _rearranging(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -102,6 +131,11 @@ class Methods:
     triu = arrangement.triu
     diagonal = arrangement.diagonal
     diag = arrangement.diag
+    diag_embed = shorthands.diag_embed
+    diff = shorthands.diff
+    dist = shorthands.dist
+    ravel = shorthands.ravel
+    rot90 = shorthands.rot90
     trace = arrangement.trace
 
     # Indices
@@ -120,6 +154,9 @@ class Methods:
     argsort = ordering.argsort
     topk = ordering.topk
     median = ordering.median
+    quantile = ordering.quantile
+    histc = inspection.histc
+    histogram = inspection.histogram
     nonzero = inspection.nonzero
     argwhere = inspection.argwhere
     masked_select = inspection.masked_select
@@ -207,6 +244,10 @@ class Methods:
     sinh = formulas.sinh
     cosh = formulas.cosh
     atanh = formulas.atanh
+    asin = angles.asin
+    acos = angles.acos
+    atan = angles.atan
+    atan2 = angles.atan2
     logit = formulas.logit
     logaddexp = formulas.logaddexp
 
@@ -239,11 +280,15 @@ class Methods:
     bmm = products.bmm
     addmm = products.addmm
     outer = products.outer
+    inverse = matrices.inv
+    det = matrices.det
 
     # In place
 
-    __iadd__ = add_ = _in_place(add)
-    __isub__ = sub_ = _in_place(sub)
+    __iadd__ = _in_place(add)
+    __isub__ = _in_place(sub)
+    add_ = _scale_may_lead(__iadd__, "alpha", 1)
+    sub_ = _scale_may_lead(__isub__, "alpha", 1)
     __imul__ = mul_ = _in_place(mul)
     __itruediv__ = div_ = _in_place(div)
     __ifloordiv__ = floor_divide_ = _in_place(floor_divide)
@@ -253,8 +298,8 @@ class Methods:
     __ior__ = bitwise_or_ = _in_place(bitwise_or)
     __ixor__ = bitwise_xor_ = _in_place(bitwise_xor)
     lerp_ = _in_place(lerp)
-    addcmul_ = _in_place(addcmul)
-    addcdiv_ = _in_place(addcdiv)
+    addcmul_ = _scale_may_lead(_in_place(addcmul), "value", 2)
+    addcdiv_ = _scale_may_lead(_in_place(addcdiv), "value", 2)
     masked_fill_ = _in_place(masked_fill)
     scatter_ = _in_place(scatter)
     scatter_add_ = _in_place(scatter_add)

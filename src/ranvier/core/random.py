@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import operator
 import os
+import secrets
 from collections.abc import Sequence
 from typing import Any, Unpack
 
@@ -98,6 +99,11 @@ default_generator = Generator()
 def manual_seed(seed: int) -> Generator:
     """Make all later random numbers repeatable."""
     return default_generator.manual_seed(seed)
+
+
+def seed() -> int:
+    """Seed the default stream unpredictably, and return the seed."""
+    return manual_seed(secrets.randbits(63)).initial_seed()
 
 
 def initial_seed() -> int:

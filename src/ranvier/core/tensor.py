@@ -154,9 +154,10 @@ class Tensor(Methods, metaclass=_TensorClass):
         gradient: Tensor | None = None,
         retain_graph: bool | None = None,
         create_graph: bool = False,
+        inputs: Tensor | Sequence[Tensor] | None = None,
     ) -> None:
-        """Add the gradient of this tensor to `.grad` of every leaf that it depends on."""
-        autograd.backward(self, gradient, retain_graph, create_graph)
+        """Add the gradient of this tensor to `.grad` of `inputs`, or else of every leaf that it depends on."""
+        autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
     register_hook = autograd.register_hook
     retain_grad = autograd.retain_grad
@@ -177,15 +178,18 @@ class Tensor(Methods, metaclass=_TensorClass):
     # Reading values
 
     def numpy(self, *, force: bool = False) -> Array:
-        """The present values, read-only. Later changes to the tensor do not show in them."""
-        array = cell.peek(self, ".numpy()").view()
-        cell.lend(self)
-        array.flags.writeable = False
-        return array
+        """The values, in memory that the tensor shares. Weights, which a back end arranges, give a read-only record."""
+        cell.peek(self, ".numpy()")
+        base = cell.root(self)
+        is_weight = type(base) is not Tensor or (base._requires_grad and base._origin is None)
+        return np.asarray(self) if is_weight else cell.share(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        cell.peek(self, "Passing a tensor to NumPy")
-        return np.array(self.numpy(), dtype, copy=copy)
+        """The present values, read-only unless they are copied."""
+        array = cell.peek(self, "Passing a tensor to NumPy").view()
+        cell.lend(self)
+        array.flags.writeable = False
+        return np.array(array, dtype, copy=copy)
 
     def _single(self, reading: str) -> Any:
         array = cell.peek(self, reading)

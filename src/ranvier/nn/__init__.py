@@ -25,7 +25,7 @@ from ranvier.nn.activation import (
     Step,
     Tanh,
 )
-from ranvier.nn.attention import MultiheadAttention, TransformerEncoder, TransformerEncoderLayer
+from ranvier.nn.attention import MultiheadAttention
 from ranvier.nn.classification import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -38,6 +38,7 @@ from ranvier.nn.classification import (
 )
 from ranvier.nn.container import ModuleDict, ModuleList, ParameterDict, ParameterList, Residual, Sequential
 from ranvier.nn.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
+from ranvier.nn.distance import CosineSimilarity, TripletMarginLoss
 from ranvier.nn.dropout import Dropout, Dropout1d, Dropout2d
 from ranvier.nn.embedding import Embedding
 from ranvier.nn.linear import Linear
@@ -45,6 +46,7 @@ from ranvier.nn.loss import GaussianNLLLoss, HuberLoss, L1Loss, MSELoss, SmoothL
 from ranvier.nn.module import Module
 from ranvier.nn.normalization import BatchNorm1d, BatchNorm2d, GroupNorm, InstanceNorm2d, LayerNorm, LocalResponseNorm
 from ranvier.nn.padding import ConstantPad1d, ConstantPad2d, ReflectionPad2d, ReplicationPad2d, ZeroPad2d
+from ranvier.nn.parallel import DataParallel
 from ranvier.nn.parameter import Parameter
 from ranvier.nn.pooling import (
     AdaptiveAvgPool1d,
@@ -59,4 +61,11 @@ from ranvier.nn.pooling import (
 )
 from ranvier.nn.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 from ranvier.nn.reshaping import Flatten, Identity, Unflatten
-from ranvier.nn.upsampling import Upsample
+from ranvier.nn.transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
+from ranvier.nn.upsampling import PixelShuffle, Upsample, UpsamplingBilinear2d, UpsamplingNearest2d

@@ -1,4 +1,4 @@
-"""Activation functions, and each as a layer. `inplace` is accepted, but the input is never changed."""
+"""Activation functions, and each as a layer."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from ranvier.core.ops import elementwise
 from ranvier.core.ops.elementwise import erf, exp, expm1, log1p, sigmoid, tanh, where
 from ranvier.core.tensor import Tensor
 from ranvier.nn import init
-from ranvier.nn.arguments import Input, check_choice, floats
+from ranvier.nn.arguments import Input, check_choice, floats, written_back
 from ranvier.nn.module import Module
 from ranvier.nn.parameter import blank
 
@@ -24,12 +24,12 @@ def step(input: Input) -> Tensor:
 
 def relu(input: Input, inplace: bool = False) -> Tensor:
     """max(x, 0), with gradient 0 at 0. NaN stays NaN."""
-    return elementwise.relu(input)
+    return written_back(elementwise.relu(input), input, inplace)
 
 
 def hardtanh(input: Input, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """x limited to a range, with gradient 0 at the limits."""
-    return _hardtanh(floats(input), min_val=min_val, max_val=max_val)
+    return written_back(_hardtanh(floats(input), min_val=min_val, max_val=max_val), input, inplace)
 
 
 @heavy()
@@ -39,12 +39,12 @@ def _hardtanh(x: Tensor, *, min_val: float, max_val: float) -> Tensor:
 
 def relu6(input: Input, inplace: bool = False) -> Tensor:
     """min(max(x, 0), 6)."""
-    return hardtanh(input, 0.0, 6.0)
+    return written_back(hardtanh(input, 0.0, 6.0), input, inplace)
 
 
 def leaky_relu(input: Input, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """x where x > 0, else negative_slope * x. Maas et al., 2013."""
-    return _leaky_relu(floats(input), negative_slope=negative_slope)
+    return written_back(_leaky_relu(floats(input), negative_slope=negative_slope), input, inplace)
 
 
 @heavy()
@@ -63,7 +63,7 @@ def prelu(input: Input, weight: Tensor) -> Tensor:
 
 def elu(input: Input, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Exponential linear unit: x where x > 0, else alpha * (exp(x) - 1). Clevert et al., 2015."""
-    return _elu(floats(input), alpha=alpha)
+    return written_back(_elu(floats(input), alpha=alpha), input, inplace)
 
 
 @heavy()
@@ -74,7 +74,7 @@ def _elu(x: Tensor, *, alpha: float) -> Tensor:
 
 def selu(input: Input, inplace: bool = False) -> Tensor:
     """ELU scaled so that activations keep mean 0 and variance 1. Klambauer et al., 2017."""
-    return 1.0507009873554805 * elu(input, 1.6732632423543772)
+    return written_back(1.0507009873554805 * elu(input, 1.6732632423543772), input, inplace)
 
 
 def gelu(input: Input, approximate: str = "none") -> Tensor:
@@ -92,7 +92,7 @@ def _gelu(x: Tensor, *, approximate: str) -> Tensor:
 
 def silu(input: Input, inplace: bool = False) -> Tensor:
     """x sigmoid(x), also called swish."""
-    return _silu(floats(input))
+    return written_back(_silu(floats(input)), input, inplace)
 
 
 @heavy()
@@ -120,7 +120,7 @@ def logsigmoid(input: Input) -> Tensor:
 def mish(input: Input, inplace: bool = False) -> Tensor:
     """x tanh(softplus(x)). Misra, 2019."""
     x = floats(input)
-    return x * tanh(softplus(x))
+    return written_back(x * tanh(softplus(x)), input, inplace)
 
 
 def softsign(input: Input) -> Tensor:
@@ -153,9 +153,10 @@ class _Plain(Module):
 
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
+        self.inplace = inplace
 
     def forward(self, input: Input) -> Tensor:
-        return type(self).function(input)
+        return written_back(type(self).function(input), input, self.inplace)
 
 
 class Step(_Plain):
@@ -223,10 +224,10 @@ class Hardtanh(Module):
 
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         super().__init__()
-        self.min_val, self.max_val = min_val, max_val
+        self.min_val, self.max_val, self.inplace = min_val, max_val, inplace
 
     def forward(self, input: Input) -> Tensor:
-        return hardtanh(input, self.min_val, self.max_val)
+        return hardtanh(input, self.min_val, self.max_val, self.inplace)
 
 
 class LeakyReLU(Module):
@@ -234,10 +235,10 @@ class LeakyReLU(Module):
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__()
-        self.negative_slope = negative_slope
+        self.negative_slope, self.inplace = negative_slope, inplace
 
     def forward(self, input: Input) -> Tensor:
-        return leaky_relu(input, self.negative_slope)
+        return leaky_relu(input, self.negative_slope, self.inplace)
 
 
 class PReLU(Module):
@@ -263,10 +264,10 @@ class ELU(Module):
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__()
-        self.alpha = alpha
+        self.alpha, self.inplace = alpha, inplace
 
     def forward(self, input: Input) -> Tensor:
-        return elu(input, self.alpha)
+        return elu(input, self.alpha, self.inplace)
 
 
 class GELU(Module):

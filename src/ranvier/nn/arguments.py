@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ranvier.core.dispatch import as_operand
+from ranvier.core import cell
+from ranvier.core.dispatch import as_operand, is_tensor
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array, Shape
 from ranvier.core.ops.elementwise import cast
@@ -31,6 +32,14 @@ def floats(input: Input, like: Tensor | None = None) -> Tensor:
     if x.dtype.kind != "f":
         raise TypeError(f"Expected floats, but got {x.dtype} values. Convert them with .float(), and scale any pixels.")
     return x if like is None else cast(x, like.dtype)
+
+
+def written_back(result: Tensor, input: Input, inplace: bool) -> Tensor:
+    """`result` or, with `inplace`, the input tensor once it holds the result. Nothing is copied."""
+    if not inplace or not is_tensor(input) or result is input:
+        return result
+    cell.assign(input, result)
+    return input
 
 
 def check_spatial(x: Tensor, rank: int, who: str) -> None:

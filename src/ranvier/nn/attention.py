@@ -1,8 +1,6 @@
-"""Attention, and the Transformer encoder that is built from it. Vaswani et al., 2017."""
+"""Attention. Vaswani et al., 2017."""
 
-import copy
 import math
-from collections.abc import Callable
 from typing import Any
 
 from ranvier.core.dispatch import as_operand
@@ -12,16 +10,11 @@ from ranvier.core.ops.creation import arange
 from ranvier.core.ops.elementwise import where
 from ranvier.core.tensor import Tensor
 from ranvier.nn import init
-from ranvier.nn.activation import gelu, relu
-from ranvier.nn.arguments import Input, check_choice, floats
-from ranvier.nn.container import ModuleList
-from ranvier.nn.dropout import Dropout, dropout
+from ranvier.nn.arguments import Input, floats
+from ranvier.nn.dropout import dropout
 from ranvier.nn.linear import Linear, linear
 from ranvier.nn.module import Module
-from ranvier.nn.normalization import LayerNorm
 from ranvier.nn.parameter import blank
-
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": relu, "gelu": gelu}
 
 
 def _attention_weights(query: Tensor, key: Tensor, masks: list[Tensor], is_causal: bool, scale: float | None) -> Tensor:
@@ -123,73 +116,3 @@ def _allowed(barred: Input, *shapes: tuple[int, ...]) -> Tensor:
     if mask.shape not in shapes:
         raise ShapeError(f"attention expects a mask of shape {' or '.join(map(str, shapes))}, but got {mask.shape}.")
     return ~mask if mask.dtype == bool_ else mask
-
-
-class TransformerEncoderLayer(Module):
-    """Self-attention and then a two-layer network, each with a shortcut and layer normalisation."""
-
-    def __init__(
-        self,
-        d_model: int,
-        nhead: int,
-        dim_feedforward: int = 2048,
-        dropout: float = 0.1,
-        activation: str | Callable[[Tensor], Tensor] = "relu",
-        layer_norm_eps: float = 1e-5,
-        batch_first: bool = False,
-        norm_first: bool = False,
-        bias: bool = True,
-        device: Any = None,
-        dtype: DType | None = None,
-    ) -> None:
-        super().__init__()
-        common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
-        self.self_attn = MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **common)
-        self.linear1 = Linear(d_model, dim_feedforward, **common)
-        self.dropout = Dropout(dropout)
-        self.linear2 = Linear(dim_feedforward, d_model, **common)
-        self.norm1, self.norm2 = (LayerNorm(d_model, layer_norm_eps, **common) for _ in range(2))
-        self.dropout1, self.dropout2 = Dropout(dropout), Dropout(dropout)
-        if isinstance(activation, str):
-            check_choice("activation", activation, list(_ACTIVATIONS))
-        self.activation = _ACTIVATIONS[activation] if isinstance(activation, str) else activation
-        self.norm_first = norm_first
-
-    def forward(
-        self,
-        src: Input,
-        src_mask: Input | None = None,
-        src_key_padding_mask: Input | None = None,
-        is_causal: bool = False,
-    ) -> Tensor:
-        def attend(x: Tensor) -> Tensor:
-            return self.dropout1(self.self_attn(x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal)[0])
-
-        def feed_forward(x: Tensor) -> Tensor:
-            return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
-
-        x = floats(src, self.linear1.weight)
-        for block, norm in (attend, self.norm1), (feed_forward, self.norm2):
-            x = x + block(norm(x)) if self.norm_first else norm(x + block(x))
-        return x
-
-
-class TransformerEncoder(Module):
-    """`num_layers` copies of an encoder layer, one after another, and then `norm` if there is one."""
-
-    def __init__(self, encoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
-        super().__init__()
-        self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
-        self.num_layers, self.norm = num_layers, norm
-
-    def forward(
-        self,
-        src: Input,
-        mask: Input | None = None,
-        src_key_padding_mask: Input | None = None,
-        is_causal: bool | None = None,
-    ) -> Tensor:
-        x = floats(src)
-        for layer in self.layers:
-            x = layer(x, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal))
-        return x if self.norm is None else self.norm(x)

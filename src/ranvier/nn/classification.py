@@ -15,7 +15,7 @@ from ranvier.core.tensor import Tensor
 from ranvier.nn.activation import logsigmoid
 from ranvier.nn.arguments import Input, check_choice, check_fraction, floats
 from ranvier.nn.gradient import set_gradient
-from ranvier.nn.loss import Loss, paired, reduced
+from ranvier.nn.loss import Loss, paired, reduced, takes_old_reduction
 
 _REARRANGEMENTS = {"reshape", "permute", "slice", "clone", "cast"}
 _LEAST_HEAVY = 96  # A loss is dozens of small operations, so native code pays from 32 rows of two classes.
@@ -111,6 +111,7 @@ def _nll(
     return losses.sum() / (counted.to(log_p.dtype) if weights is None else where(chosen, weights, 0)).sum()
 
 
+@takes_old_reduction
 def nll_loss(
     input: Input, target: Input, weight: Input | None = None, *, ignore_index: int = -100, reduction: str = "mean"
 ) -> Tensor:
@@ -121,6 +122,7 @@ def nll_loss(
     return _nll(log_p, labels, weights, ignore_index=ignore_index, reduction=reduction, smoothing=0, who="nll_loss")
 
 
+@takes_old_reduction
 def cross_entropy(
     input: Input,
     target: Input,
@@ -173,6 +175,7 @@ def _binary_gradients(g: Tensor, p: Tensor, y: Tensor) -> list[Tensor]:
     return [g * (p - y) / (p * (1 - p)).clamp(min=_LEAST_VARIANCE), g * (log1p(-p) - log(p)).clamp(-100, 100)]
 
 
+@takes_old_reduction
 def binary_cross_entropy(
     input: Input, target: Input, weight: Input | None = None, *, reduction: str = "mean"
 ) -> Tensor:
@@ -186,6 +189,7 @@ def binary_cross_entropy(
     return reduced(losses if weight is None else losses * _stretched(weight, p), reduction)
 
 
+@takes_old_reduction
 def binary_cross_entropy_with_logits(
     input: Input,
     target: Input,
@@ -203,6 +207,7 @@ def binary_cross_entropy_with_logits(
     return reduced(losses if weight is None else losses * _stretched(weight, x), reduction)
 
 
+@takes_old_reduction
 def kl_div(input: Input, target: Input, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
     """y (log y - x), for log-probabilities x. The divergence itself is `reduction="batchmean"`."""
     check_choice("reduction", reduction, ["batchmean", "mean", "sum", "none"])
@@ -220,6 +225,7 @@ def hinge_loss(input: Input, target: Input, *, margin: float = 1.0, reduction: s
     return reduced(relu(margin - y * x), reduction)
 
 
+@takes_old_reduction
 def multi_margin_loss(
     input: Input,
     target: Input,
@@ -238,6 +244,7 @@ def multi_margin_loss(
     return reduced(losses if weights is None else losses * where(chosen, weights, 0).sum(dim), reduction)
 
 
+@takes_old_reduction
 def hinge_embedding_loss(input: Input, target: Input, margin: float = 1.0, *, reduction: str = "mean") -> Tensor:
     """For distances x: x where y is 1, and max(0, margin - x) where y is -1."""
     x, y = paired(input, target, "hinge_embedding_loss")
@@ -247,6 +254,7 @@ def hinge_embedding_loss(input: Input, target: Input, margin: float = 1.0, *, re
 class _WeightedLoss(Loss):
     weight: Tensor | None
 
+    @takes_old_reduction
     def __init__(self, weight: Input | None = None, *, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
         self.register_buffer("weight", None if weight is None else as_operand(weight))
@@ -255,6 +263,7 @@ class _WeightedLoss(Loss):
 class NLLLoss(_WeightedLoss):
     """-x[label], for log-probabilities."""
 
+    @takes_old_reduction
     def __init__(self, weight: Input | None = None, *, ignore_index: int = -100, reduction: str = "mean") -> None:
         super().__init__(weight, reduction=reduction)
         self.ignore_index = ignore_index
@@ -266,6 +275,7 @@ class NLLLoss(_WeightedLoss):
 class CrossEntropyLoss(_WeightedLoss):
     """-Σ y log softmax(x), for logits. Targets are class numbers, or probabilities."""
 
+    @takes_old_reduction
     def __init__(
         self,
         weight: Input | None = None,
@@ -300,6 +310,7 @@ class BCEWithLogitsLoss(_WeightedLoss):
 
     pos_weight: Tensor | None
 
+    @takes_old_reduction
     def __init__(
         self, weight: Input | None = None, *, reduction: str = "mean", pos_weight: Input | None = None
     ) -> None:
@@ -315,6 +326,7 @@ class BCEWithLogitsLoss(_WeightedLoss):
 class KLDivLoss(Loss):
     """y (log y - x), for log-probabilities x."""
 
+    @takes_old_reduction
     def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
         super().__init__(reduction=reduction)
         self.log_target = log_target
@@ -324,6 +336,7 @@ class KLDivLoss(Loss):
 
 
 class _MarginLoss(Loss):
+    @takes_old_reduction
     def __init__(self, margin: float = 1.0, *, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
         self.margin = margin
@@ -346,6 +359,7 @@ class HingeEmbeddingLoss(_MarginLoss):
 class MultiMarginLoss(_WeightedLoss):
     """The hinge loss of many classes."""
 
+    @takes_old_reduction
     def __init__(
         self, p: int = 1, margin: float = 1.0, weight: Input | None = None, *, reduction: str = "mean"
     ) -> None:

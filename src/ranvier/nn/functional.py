@@ -7,6 +7,7 @@
 from ranvier.core.ops.arrangement import pad
 from ranvier.core.ops.elementwise import sigmoid, tanh
 from ranvier.core.ops.selection import one_hot
+from ranvier.core.tensor import Tensor
 from ranvier.nn.activation import (
     elu,
     gelu,
@@ -37,6 +38,7 @@ from ranvier.nn.classification import (
     nll_loss,
 )
 from ranvier.nn.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
+from ranvier.nn.distance import pairwise_distance, triplet_margin_loss
 from ranvier.nn.dropout import dropout, dropout1d, dropout2d
 from ranvier.nn.embedding import embedding
 from ranvier.nn.linear import linear
@@ -60,4 +62,6 @@ from ranvier.nn.pooling import (
     max_pool2d,
     max_unpool2d,
 )
-from ranvier.nn.upsampling import interpolate
+from ranvier.nn.upsampling import interpolate, pixel_shuffle
+
+relu_, upsample = Tensor.relu_, interpolate

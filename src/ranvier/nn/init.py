@@ -148,6 +148,10 @@ def kaiming_uniform_(
 
 glorot_normal_, glorot_uniform_ = xavier_normal_, xavier_uniform_
 he_normal_, he_uniform_ = kaiming_normal_, kaiming_uniform_
+# Older scripts leave out the underscore.
+constant, normal, uniform, orthogonal = constant_, normal_, uniform_, orthogonal_
+xavier_normal, xavier_uniform = xavier_normal_, xavier_uniform_
+kaiming_normal, kaiming_uniform = kaiming_normal_, kaiming_uniform_
 
 
 def reset_uniformly(fan: int, *tensors: Tensor | None) -> None:

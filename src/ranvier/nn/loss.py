@@ -1,9 +1,14 @@
 """What all losses share, and the losses for predicting numbers."""
 
+import functools
+import itertools
 import math
+from typing import Any, cast
 
 from ranvier.core.dispatch import as_operand, is_number, require
 from ranvier.core.errors import ShapeError
+from ranvier.core.graph import Shape
+from ranvier.core.methods import Function
 from ranvier.core.ops.elementwise import log, where
 from ranvier.core.tensor import Tensor
 from ranvier.nn.arguments import Input, check_choice, floats
@@ -15,21 +20,44 @@ def reduced(losses: Tensor, reduction: str) -> Tensor:
     return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
 
 
+def takes_old_reduction(function: Function) -> Function:
+    """Also take `size_average=` and `reduce=`, which older scripts write for `reduction=`."""
+
+    @functools.wraps(function)
+    def either(*args: Any, size_average: bool | None = None, reduce: bool | None = None, **kwargs: Any) -> Any:
+        if size_average is not None or reduce is not None:
+            kwargs["reduction"] = (
+                "none" if reduce not in (None, True) else "mean" if size_average in (None, True) else "sum"
+            )
+        return function(*args, **kwargs)
+
+    return cast(Function, either)
+
+
+def _without_leading_ones(shape: Shape) -> Shape:
+    return tuple(itertools.dropwhile(lambda size: size == 1, shape))
+
+
 def paired(input: Input, target: Input, who: str) -> tuple[Tensor, Tensor]:
     """Predictions and targets of one shape and type. Broadcasting would compare every row with every other."""
     x, y = floats(input), as_operand(target)
     if x.shape != y.shape:
-        repair = f"\nWrite target.reshape{x.shape}, or reshape the predictions." if x.numel() == y.numel() else ""
+        if _without_leading_ones(x.shape) == _without_leading_ones(y.shape):
+            return x, y.reshape(x.shape).to(x.dtype)  # One example, such as (1, 3) and (3,): nothing is repeated.
+        shape = (-1, *x.shape[1:])
+        repair = f"\nWrite target.reshape{shape}, or reshape the predictions." if x.numel() == y.numel() else ""
         raise ShapeError(f"{who} expects one target for each prediction in shape {x.shape}, but got {y.shape}.{repair}")
     return x, y.to(x.dtype)
 
 
+@takes_old_reduction
 def mse_loss(input: Input, target: Input, *, reduction: str = "mean") -> Tensor:
     """(x - y)². Its mean is the mean squared error, and its sum the sum of squared errors."""
     x, y = paired(input, target, "mse_loss")
     return reduced((x - y) ** 2, reduction)
 
 
+@takes_old_reduction
 def l1_loss(input: Input, target: Input, *, reduction: str = "mean") -> Tensor:
     """|x - y|."""
     x, y = paired(input, target, "l1_loss")
@@ -45,6 +73,7 @@ def huber_loss(input: Input, target: Input, reduction: str = "mean", delta: floa
     return reduced(where(error < delta, 0.5 * error**2, delta * (error - 0.5 * delta)), reduction)
 
 
+@takes_old_reduction
 def smooth_l1_loss(input: Input, target: Input, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
     """The Huber loss divided by its width, so that the straight part has slope 1."""
     if beta == 0:
@@ -72,6 +101,7 @@ def gaussian_nll_loss(
 class Loss(Module):
     """A loss whose `reduction` is "mean", "sum", or "none" for one loss an element."""
 
+    @takes_old_reduction
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__()
         self.reduction = reduction
@@ -105,6 +135,7 @@ class HuberLoss(Loss):
 class SmoothL1Loss(Loss):
     """The Huber loss divided by its width, `beta`."""
 
+    @takes_old_reduction
     def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
         super().__init__(reduction=reduction)
         self.beta = beta

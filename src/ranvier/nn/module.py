@@ -15,7 +15,7 @@ from ranvier.core.dtypes import DType, float32, float64
 from ranvier.core.errors import ShapeError
 from ranvier.core.ops.creation import tensor, zeros
 from ranvier.core.tensor import Tensor
-from ranvier.nn.hooks import Hook, RemovableHandle
+from ranvier.nn.hooks import Hook, RemovableHandle, with_backward_hooks
 from ranvier.nn.parameter import Parameter
 
 # A longer list or dict is searched for layers only if it starts with one, so that a replay memory costs nothing.
@@ -40,6 +40,7 @@ class Module:
     _buffer_is_saved: Mapping[str, bool] = MappingProxyType({})
     _forward_pre_hooks: Sequence[Hook] = ()
     _forward_hooks: Sequence[Hook] = ()
+    _backward_hooks: Sequence[Hook] = ()
 
     def __init__(self) -> None:
         self.training = True
@@ -60,7 +61,7 @@ class Module:
             for hook in tuple(self._forward_pre_hooks):
                 if (changed := hook(self, args)) is not None:
                     args = changed if isinstance(changed, tuple) else (changed,)
-            output = self.forward(*args, **kwargs)
+            output = with_backward_hooks(self, args, kwargs) if self._backward_hooks else self.forward(*args, **kwargs)
             for hook in tuple(self._forward_hooks):
                 if (changed := hook(self, args, output)) is not None:
                     output = changed
@@ -76,6 +77,12 @@ class Module:
     def register_forward_hook(self, hook: Hook, *, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, args, output)` after each `forward`. What it returns, if anything, replaces the output."""
         return RemovableHandle(vars(self).setdefault("_forward_hooks", []), hook, prepend)
+
+    def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)` in the backward pass. What it returns replaces `grad_input`."""
+        return RemovableHandle(vars(self).setdefault("_backward_hooks", []), hook, prepend)
+
+    register_backward_hook = register_full_backward_hook
 
     # Adding parts
 
@@ -231,7 +238,10 @@ class Module:
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
         """Copy in our tensors, PyTorch's, or arrays. If anything does not fit, nothing is changed."""
         if not isinstance(state_dict, Mapping):
-            raise TypeError(f"Expected a dict such as model.state_dict() gives, but got {type(state_dict).__name__}.")
+            raise TypeError(
+                f"Expected a dict such as model.state_dict() gives, but got {type(state_dict).__name__}.\n"
+                "To fill a model from a file, call rv.load(path, module=model)."
+            )
         own = self.state_dict(keep_vars=True)
         # Older PyTorch files, many pretrained networks among them, have no count of batches.
         missing = [key for key in own if key not in state_dict and not key.endswith("num_batches_tracked")]

@@ -93,3 +93,38 @@ class Upsample(Module):
 
     def forward(self, input: Input) -> Tensor:
         return interpolate(input, self.size, self.scale_factor, self.mode, self.align_corners)
+
+
+class UpsamplingNearest2d(Upsample):
+    """`Upsample` by the nearest pixel."""
+
+    def __init__(self, size: Sizes | None = None, scale_factor: Scales | None = None) -> None:
+        super().__init__(size, scale_factor)
+
+
+class UpsamplingBilinear2d(Upsample):
+    """Bilinear `Upsample`, with the corners aligned."""
+
+    def __init__(self, size: Sizes | None = None, scale_factor: Scales | None = None) -> None:
+        super().__init__(size, scale_factor, "bilinear", True)
+
+
+def pixel_shuffle(input: Input, upscale_factor: int) -> Tensor:
+    """(..., C r², H, W) as (..., C, H r, W r). Shi et al., 2016."""
+    x, r = as_operand(input), upscale_factor
+    if x.ndim < 3 or x.shape[-3] % r**2:
+        raise ShapeError(f"pixel_shuffle expects images with a multiple of {r**2} channels, but got shape {x.shape}.")
+    *batch, channels, height, width = x.shape
+    blocks = x.reshape(*batch, channels // r**2, r, r, height, width).movedim((-4, -3), (-3, -1))
+    return blocks.reshape(*batch, channels // r**2, height * r, width * r)
+
+
+class PixelShuffle(Module):
+    """Images enlarged by spreading their channels over space."""
+
+    def __init__(self, upscale_factor: int) -> None:
+        super().__init__()
+        self.upscale_factor = upscale_factor
+
+    def forward(self, input: Input) -> Tensor:
+        return pixel_shuffle(input, self.upscale_factor)

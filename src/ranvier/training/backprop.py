@@ -79,6 +79,6 @@ def backprop_step(model: Module, x: Any, y: Any, *, loss: str | Loss | None = No
         own = {key: p for key, p in layer.named_parameters(recurse=False) if p in gradient_of}
         gradients = {key: gradient_of[p] for key, p in own.items()}
         updated = {key: p.detach().numpy() - lr * gradient_of[p] for key, p in own.items()}
-        activation = output.detach().numpy()
+        activation = np.asarray(output)
         layers.append(LayerStep(name, type(layer).__name__, activation, gradient_of.get(output), gradients, updated))
     return BackpropStep(value.item(), lr, layers)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ranvier.core.dispatch import is_tensor
 from ranvier.core.dtypes import DType, float32, int64, uint8
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array
@@ -47,7 +46,7 @@ def as_columns(data: Any, name: str) -> tuple[Array, ...]:
     is_several = isinstance(data, tuple) and len(data) > 0 and all(hasattr(part, "shape") for part in data)
     columns = []
     for part in data if is_several else [data]:
-        column = part.detach().numpy() if is_tensor(part) else np.asarray(part)
+        column = np.asarray(part)
         if not column.ndim:
             raise TypeError(f"{name} must be an array with a row for each example, but got {type(part).__name__}.")
         if column.dtype.kind not in "fiub":

@@ -82,8 +82,29 @@ def _name_of(function: Any) -> str:
     return function if isinstance(function, str) else getattr(function, "__name__", type(function).__name__)
 
 
+def _guessed(loss: Loss, reason: str) -> Loss:
+    """A loss that the user did not choose, and that says so when it does not fit."""
+    note = f"With no loss= given, {loss.__name__} was chosen, because {reason}. Choose among {list(LOSSES)}."
+
+    @functools.wraps(loss)
+    def explained(output: Any, target: Any, **options: Any) -> Tensor:
+        try:
+            if loss is F.cross_entropy and is_tensor(output) and output.shape[1:2] == (1,):
+                raise ShapeError("A model with one output has no classes to choose between, so it would learn nothing.")
+            return loss(output, target, **options)
+        except ShapeError as error:
+            error.add_note(note)
+            raise
+
+    return explained
+
+
 def choose_loss(loss: str | Loss | None, has_labels: bool) -> Loss:
-    return _named(LOSSES, ("cross_entropy" if has_labels else "mse") if loss is None else loss, "loss")
+    if loss is not None:
+        return _named(LOSSES, loss, "loss")
+    if has_labels:
+        return _guessed(F.cross_entropy, "the targets are integers")
+    return _guessed(F.mse_loss, "the targets are not integers")
 
 
 def choose_metrics(metrics: Metrics | None, loss: Loss) -> dict[str, Metric]:

@@ -57,12 +57,12 @@ def _rows_of(output: Any, rows: int, start: int) -> Any:
         raise TypeError(f"A model must return tensors, but this one returned a {type(output).__name__}.")
     if output.shape[:1] != (rows,):
         if rows == 1:  # The model squeezed its batch away.
-            return output.detach().numpy()[None]
+            return np.asarray(output)[None]
         raise ShapeError(
             f"Each output must have a row for each of the {rows} examples, but one has shape {output.shape}.\n"
             "Return only predictions, with the batch first. A single example needs a batch of its own: x[None]."
         )
-    return output.detach().numpy()[start:]
+    return np.asarray(output)[start:]
 
 
 def _joined(parts: list[Any], join: Callable[[list[Array]], Array]) -> Any:
@@ -79,7 +79,12 @@ def _outputs(model: nn.Module, x: Any, batch_size: int, is_compiled: bool, passe
     forward, batches = _forward(model, is_compiled), []
     with no_grad():
         for inputs, start in _windows(x, model, batch_size):
-            outputs = [_rows_of(forward(*inputs), len(inputs[0]), start) for _ in range(passes or 1)]
+            try:
+                results = [forward(*inputs) for _ in range(passes or 1)]
+            except ShapeError as error:
+                error.add_note("The first dimension of x counts examples. A single one needs a batch: x[None].")
+                raise
+            outputs = [_rows_of(result, len(inputs[0]), start) for result in results]
             batches.append(_joined(outputs, np.stack) if passes else outputs[0])
     if not batches:
         raise ValueError("The DataLoader gave no batches to predict.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -69,3 +69,21 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         return wrap(np.bincount(values, minlength=minlength).astype(int64))
     totals = wrap(np.bincount(values, peek(weights, "bincount"), minlength))
     return cast(totals, weights.dtype if weights.is_floating_point() else float64)
+
+
+class Histogram(NamedTuple):
+    hist: Tensor
+    bin_edges: Tensor
+
+
+def histogram(
+    input: Tensor, bins: int | Tensor = 100, *, range: tuple[float, float] | None = None, density: bool = False
+) -> Histogram:
+    """How many elements lie in each of a number of equal bins, or between given edges."""
+    counts, edges = np.histogram(peek(input, "histogram"), np.asarray(bins), range, density)
+    return Histogram(cast(wrap(counts), input.dtype), cast(wrap(edges.copy()), input.dtype))
+
+
+def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    """The counts of `histogram`. Equal limits mean those of the elements."""
+    return histogram(input, bins, range=None if min == max else (min, max)).hist

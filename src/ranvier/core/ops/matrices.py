@@ -112,7 +112,8 @@ def eigh(A: Tensor) -> Eigen:
 
 def pinv(A: Tensor) -> Tensor:
     """The pseudo-inverse. Singular values within rounding of zero count as zero."""
-    return wrap(np.linalg.pinv(_values(A, "pinv"), rtol=None))
+    values = _values(A, "pinv")
+    return wrap(np.linalg.pinv(values, rtol=max(A.shape[-2:]) * np.finfo(A.dtype).eps))
 
 
 def lstsq(A: Tensor, B: Tensor) -> LeastSquares:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ranvier.core.dispatch import apply
+from ranvier.core.dispatch import apply, require
 from ranvier.core.dtypes import int64
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array, Primitive
@@ -80,3 +80,15 @@ def searchsorted(sorted_sequence: Tensor, input: Operand, *, right: bool = False
         raise ShapeError(f"Shapes {sequence.shape} and {values.shape} must agree in all but their last dimension.")
     rows = reshape(values, values.shape or 1)
     return reshape(apply(SEARCH, sequence, rows, right=bool(right)), values.shape)
+
+
+def quantile(input: Tensor, q: Operand, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The value that a share `q` of the elements lie below, by linear interpolation. Several give a first dimension."""
+    x, shares = promoted(flatten(input) if dim is None else input.movedim(dim, -1), q, floating=True)
+    require((shares >= 0) & (shares <= 1), lambda: ValueError("quantile needs shares from 0 to 1."))
+    places, ordered = reshape(shares, -1) * (x.shape[-1] - 1), sort(x).values
+    below, above = (ordered.index_select(-1, place.long()) for place in (places.floor(), places.ceil()))
+    found = where(isnan(x).any(-1, keepdim=True), np.nan, below.lerp(above, places - places.floor())).movedim(-1, 0)
+    if keepdim:
+        found = reshape(found, -1, *[1] * input.ndim) if dim is None else found.unsqueeze(as_dim(dim, input.ndim) + 1)
+    return found if shares.ndim else found[0]

@@ -32,7 +32,7 @@ class PackedSequence:
 
     @property
     def sorted_indices(self) -> Tensor:
-        return as_operand(np.argsort(-self.lengths.numpy(), kind="stable"))
+        return as_operand(np.argsort(-np.asarray(self.lengths), kind="stable"))
 
     @property
     def unsorted_indices(self) -> Tensor:

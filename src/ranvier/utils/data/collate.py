@@ -22,7 +22,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
         _require_alike(batch, "shape", lambda sample: tuple(sample.shape))
         if isinstance(first, Tensor) and any(sample.requires_grad or sample.dtype != first.dtype for sample in batch):
             return stack(list(batch))
-        batch = [sample.numpy() if isinstance(sample, Tensor) else sample for sample in batch]
+        batch = [np.asarray(sample) if isinstance(sample, Tensor) else sample for sample in batch]
     if isinstance(first, Tensor | np.ndarray | np.generic | int | float):
         array = np.array(batch)
         as_dtype(array.dtype)
@@ -51,7 +51,7 @@ def default_convert(data: Any) -> Any:
 def take(column: Any, indices: Sequence[Any]) -> Any:
     """Rows of a tensor, an array or a list as one batch."""
     if isinstance(column, Tensor) and not column.requires_grad:
-        return cell.wrap(column.numpy()[np.asarray(indices)])
+        return cell.wrap(np.asarray(column)[np.asarray(indices)])
     return default_collate([column[index] for index in indices])
 
 

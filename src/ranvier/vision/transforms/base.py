@@ -42,7 +42,7 @@ class Transform:
             raise ShapeError(f"{name} takes a tensor of shape (..., C, H, W), but got {tuple(image.shape)}.")
         if image.requires_grad:
             raise GradientError(f"Gradients do not pass through {name}. Call .detach(), or use tensor operations.")
-        result = self.apply_alike(image.numpy().reshape(-1, *image.shape[-3:]))
+        result = self.apply_alike(np.asarray(image).reshape(-1, *image.shape[-3:]))
         return _as_tensor(result.reshape(*image.shape[:-3], *result.shape[1:]))
 
 
@@ -132,7 +132,7 @@ def _steps_of(transform: Any) -> list[Any]:
 
 
 def _takes_batch(step: Any, are_tensors: bool) -> bool:
-    # A user's subclass may have changed what a call does, and a step that is given the wrong kind is left to raise its error.
+    # A user's subclass may have changed what a call does, and a misplaced step is left to raise its error.
     ours = isinstance(step, Transform) and type(step).__module__.startswith(__package__)
     return ours and not (step.makes_tensor if are_tensors else step.needs_tensor)
 

@@ -62,7 +62,7 @@ class ToPILImage:
 
     def __call__(self, image: Tensor | Array) -> Picture:
         if isinstance(image, Tensor):
-            planes = image.numpy()[None] if image.ndim == 2 else image.numpy()
+            planes = np.asarray(image)[None] if image.ndim == 2 else np.asarray(image)
         else:
             planes = _channels_first(np.asarray(image))
         return to_picture((planes.clip(0, 1) * 255).astype(np.uint8) if planes.dtype.kind == "f" else planes)
