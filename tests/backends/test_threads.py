@@ -8,6 +8,7 @@ import pytest
 
 import ranvier as rv
 from ranvier.backends.cpu import threads
+from ranvier.backends.cpu.pace import Pace
 
 
 def product(seed):
@@ -66,3 +67,11 @@ def test_the_thread_count_follows_the_quota(quota, expected, tmp_path, monkeypat
     for name in ("RANVIER_THREADS", "OMP_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)
     assert threads.available_threads() == expected
+
+
+@pytest.mark.parametrize("sharing_wins", [True, False])
+def test_a_short_program_keeps_to_the_faster_way(sharing_wins):
+    pace = Pace()
+    while not pace.untimed:
+        pace.note(1.0 if pace.shares == sharing_wins else 2.0)
+    assert pace.shares == sharing_wins

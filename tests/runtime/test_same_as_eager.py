@@ -13,6 +13,7 @@ import pytest
 import ranvier as rv
 import ranvier.nn.functional as F
 from ranvier import nn, optim
+from ranvier.runtime.state import CALLS_TO_SETTLE
 
 SCENARIOS = []
 scenario = SCENARIOS.append
@@ -181,6 +182,24 @@ def a_kept_state_dict_follows_training_and_a_kept_gradient_does_not(wrap):
         step(*batch(seed=seed))
         gradients.append(model[0].weight.grad)
     yield from (*kept.values(), *gradients)
+
+
+@scenario
+def state_is_touched_after_many_quiet_steps(wrap):
+    model = network()
+    step, weight = trainer(wrap, model, optim.SGD(model.parameters(), lr=0.01)), model[0].weight
+    for touch in [
+        lambda: weight.grad,
+        weight.numpy,
+        lambda: weight.detach()[0],
+        lambda: weight.data.mul_(0.5),
+        lambda: model.zero_grad() or 0,
+        lambda: (weight * weight).sum(),
+    ]:
+        for _ in range(CALLS_TO_SETTLE + 5):
+            step(*batch())
+        kept = touch()
+        yield from (step(*batch()), kept, weight.clone(), weight.grad)
 
 
 @scenario

@@ -63,9 +63,8 @@ class Compiled(Wrapper):
         else:
             arguments, replay, numbers = self._new_replay(arguments)
         effects = replay.effects
-        may_alias = (
-            effects.outputs or effects.reads_gradients or not effects.entangled.isdisjoint(arguments.roots.values())
-        )
+        is_subtle = effects.arguments.exist or effects.gradients.added_to
+        may_alias = is_subtle or not effects.entangled.isdisjoint(arguments.roots.values())
         if may_alias and (pinned := _aliases(arguments, effects)):
             return self._call(arguments.again(self._varying_arguments, pinned))
         self._last = replay, arguments, numbers
@@ -133,8 +132,8 @@ class Compiled(Wrapper):
 
 def _aliases(arguments: Arguments, effects: Effects) -> set[int]:
     """The tensors among the arguments that the function also knows by another name, where that could matter."""
-    names = Counter(arguments.roots.values() if effects.outputs else ())
-    entangled = effects.entangled | effects.gradients_added_to() if arguments.roots else set()
+    names = Counter(arguments.roots.values() if effects.arguments.exist else ())
+    entangled = effects.entangled | effects.gradients.cells_added_to() if arguments.roots else set()
     return {position for position, root in arguments.roots.items() if root in entangled or names[root] > 1}
 
 

@@ -34,6 +34,6 @@ def explain(replay: Replay, arguments: Arguments, numbers: Numbers) -> Explanati
     program = replay.program
     if not isinstance(program, Program):
         return Explanation([], 0, 0)
-    arrays, _ = replay.bind(replay.effects.tensors(), arguments, numbers)
+    arrays = replay.bind(replay.state.arrays(replay.effects.tensors())[0], arguments, numbers)
     copies = tuple(program.layouts[n].copy(array) if n in program.layouts else array for n, array in enumerate(arrays))
     return Explanation(time_stages(program, copies), peak_flops(program.machine), len(program.arena))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import array
 from collections import deque
-from collections.abc import Callable, Hashable, ItemsView, KeysView, Sized, ValuesView
+from collections.abc import Callable, Hashable, ItemsView, KeysView, Sequence, Sized, ValuesView
 from contextvars import ContextVar
 from keyword import iskeyword
 from types import MappingProxyType
@@ -44,6 +44,12 @@ class Place(NamedTuple):
             setattr(self.holder, self.key, value)
 
 
+def field_of(tensor: Any, name: str) -> Place:
+    """One of a tensor's own fields, made an attribute of the instance, which is quicker to read than a default."""
+    setattr(tensor, name, getattr(tensor, name))
+    return Place(tensor, name, name)
+
+
 def same(first: Any, second: Any) -> bool:
     """Whether code could tell the two apart, other than by `is`."""
     if first is second:
@@ -77,23 +83,20 @@ def _identities(items: Any) -> list[Any]:
 class Guard:
     """Whether places, lengths, contents, and the shapes and types of tensors are as they were."""
 
-    def __init__(self, places: list[Place], sized: list[Sized], opaque: list[Any], tensors: list[Any]) -> None:
+    def __init__(
+        self, places: list[Place], sized: Sequence[Sized] = (), opaque: Sequence[Any] = (), tensors: Sequence[Any] = ()
+    ) -> None:
         self.places = places
         self._contents = [(holder, contents(holder)) for holder in opaque]
-        self._names: dict[str, Any] = {f"c{n}": holder for n, holder in enumerate(sized)}
+        self._names = _names_for(places) | {f"c{n}": holder for n, holder in enumerate(sized)}
         for n, tensor in enumerate(tensors):
             self._names |= {f"t{n}": tensor, f"d{n}": tensor.dtype}
-        for n, place in enumerate(places):
-            self._names |= {f"h{n}": place.holder, f"k{n}": place.key}
         sizes = [f"len(c{n}) == {len(holder)}" for n, holder in enumerate(sized)]
         sizes += [f"t{n}._value.shape == {tuple(t.shape)} and t{n}._value.dtype == d{n}" for n, t in enumerate(tensors)]
-        self._has_same_sizes = self._all_of(sizes)
-        self._is_identical = self._all_of([f"{_reading(place, n)} is v{n}" for n, place in enumerate(places)])
+        self._has_same_sizes = _function(" and ".join(sizes) or "True", self._names)
+        tests = " and ".join(f"{_reading(place, n)} is v{n}" for n, place in enumerate(places))
+        self.is_identical = _function(tests or "True", self._names)
         self.accept()
-
-    def _all_of(self, tests: list[str]) -> Callable[[], bool]:
-        """Guards run on every call, and one long expression is three times faster than a loop."""
-        return eval(compile(f"lambda: {' and '.join(tests) or True}", "<guard>", "eval"), self._names)
 
     def accept(self) -> None:
         """Take what the places hold now as right."""
@@ -104,7 +107,7 @@ class Guard:
         if not self._has_same_sizes():
             return False
         try:
-            is_identical = self._is_identical()
+            is_identical = self.is_identical()
         except (LookupError, AttributeError, ValueError):
             return False
         if not is_identical:
@@ -112,6 +115,21 @@ class Guard:
                 return False
             self.accept()
         return not self._contents or all(contents(holder) == kept for holder, kept in self._contents)
+
+
+def reader(places: list[Place]) -> Callable[[], list[Any]]:
+    """A function that gives what `places` hold, with the items of each tuple in its stead."""
+    readings = ("*" * (type(place.get()) is tuple) + _reading(place, n) for n, place in enumerate(places))
+    return _function(f"[{', '.join(readings)}]", _names_for(places))
+
+
+def _function(expression: str, names: dict[str, Any]) -> Callable[[], Any]:
+    """These run on every call, and one long expression is three times faster than a loop."""
+    return eval(compile(f"lambda: {expression}", "<guard>", "eval"), names)
+
+
+def _names_for(places: list[Place]) -> dict[str, Any]:
+    return {f"{kind}{n}": part for n, place in enumerate(places) for kind, part in zip("hk", place)}
 
 
 def _reading(place: Place, n: int) -> str:

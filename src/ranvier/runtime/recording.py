@@ -17,7 +17,7 @@ from ranvier.core.trace import Capture, Trace
 from ranvier.runtime import trees
 from ranvier.runtime.arguments import Arguments
 from ranvier.runtime.gradients import Derivative, differentiate, is_differentiable
-from ranvier.runtime.places import Guard, Place
+from ranvier.runtime.places import Guard, Place, field_of
 from ranvier.runtime.purity import Watch, at_users_line
 from ranvier.runtime.reach import Reach
 
@@ -40,17 +40,6 @@ def is_setting(value: Any) -> bool:
     if type(value) is tuple:
         return bool(value) and all(type(item) is not tuple and is_setting(item) for item in value)
     return isinstance(value, int | float) and type(value) not in (bool, Number)
-
-
-def flat_numbers(settings: list[Place]) -> list[Any]:
-    numbers: list[Any] = []
-    for place in settings:
-        value = place.holder.get(place.key) if type(place.holder) is dict else place.get()
-        if type(value) is tuple:
-            numbers += value
-        else:
-            numbers.append(value)
-    return numbers
 
 
 class _Attempt:
@@ -166,8 +155,8 @@ def _guard(attempt: _Attempt, watched: Reach, settings: list[Place]) -> Guard:
         reach.enter(code, namespace)
     live = {place.identity for place in settings}
     places = [place for place in reach.places if place.identity not in live]
-    places += [Place(real, "_requires_grad", "") for real, _ in trace.reached()]
-    places += [Place(real, "_hooks", "") for real, _ in trace.reached() if real._requires_grad]
+    places += [field_of(real, "_requires_grad") for real, _ in trace.reached()]
+    places += [field_of(real, "_hooks") for real, _ in trace.reached() if real._requires_grad]
     for view, _ in trace.views.values():
         places += [Place(view, "_base", ""), Place(view._base, "tensor", "")]
     sized = [*(holder for _, holder in reach.containers), *reach.namespaces]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import reduce
 from operator import is_
 from typing import Any, NamedTuple
@@ -24,8 +25,9 @@ from ranvier.runtime.arguments import Arguments
 from ranvier.runtime.detached import output_allocators
 from ranvier.runtime.effects import Effects
 from ranvier.runtime.gradients import Backward, is_differentiable
-from ranvier.runtime.recording import Recording, flat_numbers
-from ranvier.runtime.state import Copies, StateBinding
+from ranvier.runtime.places import reader
+from ranvier.runtime.recording import Recording
+from ranvier.runtime.state import CALLS_TO_SETTLE, Settled, StateBinding
 
 
 class Numbers(NamedTuple):
@@ -43,19 +45,19 @@ class Replay:
     def __init__(self, recording: Recording, arguments: Arguments, precision: str, interpreted_calls: int) -> None:
         trace, self._precision = recording.trace, precision
         self.guard, self._objects = recording.guard, arguments.objects()  # Kept, so that their ids stay theirs.
-        self._settings, self._formulas = recording.settings, recording.formulas
+        self._read_settings, self._formulas = reader(recording.settings), recording.formulas
         self._structure = recording.structure
         with tracing(trace):
             results = [cell.current(r) if isinstance(r, Tensor) else r for r in recording.results]
             self.effects = effects = Effects(recording, arguments)
         tensors = [result for result in results if isinstance(result, Tensor)]
         self._results = [Tensor if isinstance(result, Tensor) else result for result in results]
-        self._outputs = [*(tensor._value for tensor in tensors), *effects.outputs]
+        self._outputs = [*(tensor._value for tensor in tensors), *effects.arguments.outputs]
         self._count = len(tensors)
         self._prepare_backward(recording, tensors)
 
         self._scalars = list(trace.numbers)
-        self._kinds = list(map(type, [*arguments.numbers, *flat_numbers(self._settings)]))
+        self._kinds = list(map(type, [*arguments.numbers, *self._read_settings()]))
         self._constants = list(trace.constants.values())
         self._last_numbers, self._checks = Numbers([], [], self._constants), trace.checks
         self.graph = self._graph(recording)
@@ -104,16 +106,21 @@ class Replay:
     def _use(self, program: Runnable) -> None:
         self.program = program
         self._allocators = output_allocators(program, self.graph)
-        self._state = StateBinding(self.effects.nodes, self.effects.first_written, program.layouts)
+        self._settled: Settled | None = None
+        self.state = StateBinding(self.effects.nodes, self.effects.first_written, program.layouts)
 
     def numbers(self, arguments: Arguments) -> Numbers | None:
         """The numbers for this call, or None if the recording does not hold for it."""
-        if not self.guard.holds() or (self.effects.reads_gradients and not self.effects.hold()):
+        gradients = self.effects.gradients
+        if not self.guard.holds() or (gradients.are_read and not gradients.hold()):
             return None
         last = self._last_numbers
         if not self._kinds:
             return last
-        live = arguments.numbers + flat_numbers(self._settings)
+        try:
+            live = arguments.numbers + self._read_settings()
+        except (LookupError, AttributeError, ValueError, TypeError):  # A setting is gone, or is no longer a tuple.
+            return None
         if len(live) == len(last.live) and all(map(is_, live, last.live)):
             return last
         steps = self._formulas.evaluate(live) if list(map(type, live)) == self._kinds else None
@@ -123,9 +130,9 @@ class Replay:
         last = self._last_numbers = Numbers(live, steps, arrays + self._constants)
         return last
 
-    def bind(self, state: list[Tensor], arguments: Arguments, numbers: Numbers) -> tuple[tuple[Array, ...], Copies]:
-        """The program's arrays, and what to copy back after it has run. Raises `Stale` before anything is lost."""
-        arrays, copies = self._state.arrays(state)
+    def bind(self, state: Sequence[Array], arguments: Arguments, numbers: Numbers) -> tuple[Array, ...]:
+        """All of the program's arrays."""
+        arrays = [*state]
         for argument in arguments.arrays:
             array = argument._value if isinstance(argument, Tensor) else argument
             flags = array.flags
@@ -133,22 +140,19 @@ class Replay:
         arrays += numbers.arrays
         for allocate in self._allocators:
             arrays.append(allocate())
-        return tuple(arrays), copies
+        return tuple(arrays)
 
     def __call__(self, arguments: Arguments, numbers: Numbers) -> Any:
-        if self.interpreted_calls:
-            self.interpreted_calls -= 1
-            if not self.interpreted_calls:
-                self._use(build(self.graph))
-        effects, first = self.effects, self._first_output
-        state = effects.before()
-        arrays, copies = self.bind(state, arguments, numbers)
-        if not self.program.run(arrays):
-            raise self._failure(arrays)
-        for target, source in copies:
-            cell.store(target, source)
-        if effects.has_after:
-            effects.after(arguments, state, arrays[first + self._count :])
+        """Raises `Stale` before anything is lost."""
+        first, settled = self._first_output, self._settled
+        if settled is not None and settled.is_untouched():
+            for tensor in settled.viewed:
+                tensor._version += 1
+            arrays = self.bind(settled.arrays, arguments, numbers)
+            if not self.program.run(arrays):
+                raise self._failure(arrays)
+        else:
+            arrays = self._run_afresh(arguments, numbers)
         if self._is_one_plain_result:
             return cell.wrap(arrays[first])
         tensors = list(map(cell.wrap, arrays[first : first + self._count]))
@@ -157,6 +161,25 @@ class Replay:
         remaining, steps = iter(tensors), numbers.steps
         leaves = (next(remaining) if r is Tensor else steps[r.step] if type(r) is Number else r for r in self._results)
         return tensors[0] if self._structure is None and tensors else trees.unflatten(self._structure, leaves)
+
+    def _run_afresh(self, arguments: Arguments, numbers: Numbers) -> tuple[Array, ...]:
+        if self.interpreted_calls:
+            self.interpreted_calls -= 1
+            if not self.interpreted_calls:
+                self._use(build(self.graph))
+        effects, self._settled = self.effects, None
+        tensors = effects.before()
+        state, copies = self.state.arrays(tensors)
+        arrays = self.bind(state, arguments, numbers)
+        if not self.program.run(arrays):
+            raise self._failure(arrays)
+        for target, source in copies:
+            cell.store(target, source)
+        effects.after(arguments, tensors, arrays[self._first_output + self._count :])
+        if effects.can_settle and self.state.calm_calls >= CALLS_TO_SETTLE:
+            owners = [*effects.gradients.given, *effects.gradients.cleared]
+            self._settled, self.state.calm_calls = Settled(tensors, effects.first_written, owners), 0
+        return arrays
 
     def _attach(
         self, backward: Backward, tensors: list[Tensor], arguments: Arguments, arrays: tuple[Array, ...]

@@ -8,7 +8,10 @@ from ranvier.backends.memory import Layout
 from ranvier.core import cell
 from ranvier.core.graph import Array, Node
 from ranvier.core.tensor import Tensor
+from ranvier.runtime.places import Guard, field_of
 
+CALLS_TO_SETTLE = 50  # Settling takes about as long as that many bindings.
+_ANY = object()  # In place of a layout, for a program that takes whatever it is given.
 Copies = list[tuple[Tensor, Array]]
 
 
@@ -20,17 +23,20 @@ class StateBinding:
     """The tensors are the first inputs of a program, and those from `first_written` on are updated in place."""
 
     def __init__(self, nodes: list[Node], first_written: int, layouts: dict[int, Layout]) -> None:
-        self._wanted = [(layouts.get(n, NotImplemented), n >= first_written, node) for n, node in enumerate(nodes)]
+        self.calm_calls = 0  # In a row that found every tensor ready.
+        self._wanted = [(layouts.get(n, _ANY), n >= first_written, node) for n, node in enumerate(nodes)]
 
     def arrays(self, tensors: list[Tensor]) -> tuple[list[Array], Copies]:
         """The array for each tensor, and those to copy into their tensors once the program has run."""
         arrays, copies = [], []
+        self.calm_calls += 1
         for tensor, (layout, is_written, node) in zip(tensors, self._wanted):
             if is_written:
                 tensor._version += 1
             if tensor._layout is layout and not (is_written and tensor._shared):
                 arrays.append(tensor._value)
                 continue
+            self.calm_calls = 0
             if tensor._value.shape != node.shape or tensor._value.dtype != node.dtype:
                 raise Stale
             arrays.append(_arranged(tensor, layout, is_written))
@@ -39,9 +45,25 @@ class StateBinding:
         return arrays, copies
 
 
+class Settled:
+    """The state as the last call left it. While nobody touches it, the next call needs no binding at all."""
+
+    def __init__(self, tensors: list[Tensor], first_written: int, gradient_owners: list[Tensor]) -> None:
+        written = tensors[first_written:]
+        self.arrays = [tensor._value for tensor in tensors]
+        self.viewed = [tensor for tensor in written if tensor._viewed_as or tensor._origin or tensor._detached_as]
+        for tensor in written:
+            tensor._shared = tensor._shared or False  # An empty set of loans could fill up unnoticed.
+        places = [field_of(tensor, "_value") for tensor in tensors]
+        places += [field_of(tensor, name) for tensor in written for name in ("_shared", "_viewed_as")]
+        places += [field_of(owner, name) for owner in gradient_owners for name in ("_grad", "_spare_grad")]
+        is_lent = any(tensor._shared for tensor in written)  # By another thread, just now.
+        self.is_untouched = (lambda: False) if is_lent else Guard(places).is_identical
+
+
 def _arranged(tensor: Tensor, layout: Any, is_written: bool) -> Array:
     array = tensor._value
-    if layout is NotImplemented:  # Any layout will do.
+    if layout is _ANY:
         if not is_written or not (tensor._shared or tensor._foreign or not array.flags.writeable):
             return array
         if not tensor._foreign:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from ranvier.backends.cpu import cache, threads
 from ranvier.backends.cpu.loader import Library
 from ranvier.backends.cpu.machine import Machine
+from ranvier.backends.cpu.pace import Pace
 from ranvier.backends.cpu.routines import write_routine
 from ranvier.backends.cpu.scheduler import Call, Stage
 from ranvier.backends.memory import aligned_zeros, layout
@@ -23,6 +25,7 @@ from ranvier.passes.pipeline import plan
 from ranvier.passes.views import Buffer, View
 
 _SMALLEST_TASK = 3000  # Cycles. Handing out less costs more than it saves.
+_SHORT_PROGRAM = 1_000_000  # Cycles, below which sharing may not pay at all.
 _TASKS_PER_THREAD = 8  # So that a thread that falls behind is helped out.
 
 
@@ -48,7 +51,8 @@ class Program:
         self._addresses = np.array([0] * len(arguments) + [start + offset for offset in self._offsets.values()], int64)
         self._stages = self._link(status)
         self.task_counts: list[int] = self._stages[:, Stage.TASKS].tolist()
-        self._is_parallel = max(self.task_counts, default=0) > 1
+        self._is_parallel = self._threads > 1 and max(self.task_counts, default=0) > 1
+        self._pace = Pace() if self._is_parallel and self._cycles < _SHORT_PROGRAM else None
         stops = [number for number, task in enumerate(self.tasks) if isinstance(task, HostCall)]
         self._segments = [self.segment(a + 1, b) for a, b in zip([-1, *stops], [*stops, len(self.tasks)])]
         self._native, self._alone = threads.native().run, threads.alone()
@@ -64,6 +68,7 @@ class Program:
                 kernels[position] = cache.compiled(routine, write_routine, self.machine)
                 self._slots[position] = np.array([numbers.get(b, b.argument) for b in buffers], int64)
         self._library = Library({kernel.name: kernel.code for kernel in kernels.values()}.values(), self.machine)
+        self._cycles = sum(kernel.cycles for kernel in kernels.values())
         stages = np.zeros((len(self.tasks), len(Stage)), int64)
         for position, kernel in kernels.items():
             stage = stages[position]
@@ -84,16 +89,31 @@ class Program:
 
     def run(self, arrays: tuple[Array, ...], segments: list[_Segment] | None = None) -> bool:
         with self.lock:
-            team = threads.team() if self._is_parallel else None
-            if team is None or team.lock.locked() or team.threads > self._threads:
-                return self._run(self._alone, arrays, segments)
-            with team.lock:
-                team.wake()
-                return self._run(team, arrays, segments)
+            pace = self._pace
+            if pace is None or segments is not None:
+                return (self._share if self._is_parallel else self._run)(arrays, segments)
+            if pace.untimed:
+                pace.untimed -= 1
+                return (self._share if pace.shares else self._run)(arrays, None)
+            began = perf_counter()
+            has_succeeded = (self._share if pace.shares else self._run)(arrays, None)
+            pace.note(perf_counter() - began)
+            return has_succeeded
 
-    def _run(self, team: threads.Team, arrays: tuple[Array, ...], segments: list[_Segment] | None) -> bool:
+    def _share(self, arrays: tuple[Array, ...], segments: list[_Segment] | None) -> bool:
+        team = threads.team()
+        if team.lock.locked() or team.threads > self._threads:
+            return self._run(arrays, segments)
+        with team.lock:
+            if team.asleep:
+                team.wake()
+            return self._run(arrays, segments, team)
+
+    def _run(
+        self, arrays: tuple[Array, ...], segments: list[_Segment] | None, team: threads.Team | None = None
+    ) -> bool:
         for _, call, host in segments or self._segments:
-            if self._native(team.address, call, arrays):
+            if self._native((team or self._alone).address, call, arrays):
                 return False
             if host is not None:
                 operands = [self._array(view, arrays) for view in host.inputs]
