@@ -41,7 +41,7 @@ def test_a_sequential_comes_back_without_the_users_code():
 
 @pytest.mark.parametrize("name", [name for name in modules.LAYERS if not name.startswith("Transformer")])
 def test_every_layer_but_the_transformers_can_be_rebuilt(name):
-    special = {"unflattened_size": (2, 2), "body": nn.Tanh()}
+    special = {"unflattened_size": (2, 2), "body": nn.Tanh(), "module": nn.Tanh()}
     arguments = inspect.signature(modules.LAYERS[name]).parameters.values()
     required = [x.name for x in arguments if x.default is x.empty and x.kind is x.POSITIONAL_OR_KEYWORD]
     extra = {"scale_factor": 2} if name.startswith("Upsampl") else {}

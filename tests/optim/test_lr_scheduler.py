@@ -9,6 +9,7 @@ SCHEDULES = [
     "StepLR(o, 4, 0.5)",
     "MultiStepLR(o, [0, 3, 3, 12])",
     "ExponentialLR(o, 0.9)",
+    "ConstantLR(o, 0.2, 6)",
     "LinearLR(o, 0.1, 0.8, 12)",
     "LambdaLR(o, [lambda epoch: 1 / (1 + epoch), lambda epoch: 0.9**epoch])",
     "CosineAnnealingLR(o, 7, eta_min=0.001)",

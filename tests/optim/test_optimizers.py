@@ -20,6 +20,7 @@ OPTIMIZERS = [
     "Adadelta(p, weight_decay=0.01)",
     "Adam(p, 0.01)",
     "Adam(p, 0.01, (0.5, 0.9), weight_decay=0.1, amsgrad=True)",
+    "Adamax(p, 0.01, weight_decay=0.1)",
     "AdamW(p, 0.01, weight_decay=0.1)",
     "Adam([{'params': next(p), 'lr': 0.1, 'weight_decay': 0.1}, {'params': p}])",
 ]

@@ -5,7 +5,7 @@
 # mypy: implicit-reexport
 
 from ranvier.optim import lr_scheduler
-from ranvier.optim.adam import Adam, AdamW
+from ranvier.optim.adam import Adam, Adamax, AdamW
 from ranvier.optim.adaptive import Adadelta, Adagrad, RMSprop
 from ranvier.optim.lbfgs import LBFGS
 from ranvier.optim.optimizer import Optimizer

@@ -4,6 +4,12 @@ from ranvier.core.tensor import Tensor
 from ranvier.optim.optimizer import Group, Optimizer, Params, State, count_step, decays, slot, with_l2
 
 
+def _checked(betas: tuple[float, float]) -> tuple[float, ...]:
+    if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+        raise ValueError(f"betas must be two numbers from 0 up to but not including 1, but got {betas}.")
+    return tuple(betas)
+
+
 class Adam(Optimizer):
     """p -= lr · m / (√v + eps), for running means m of g and v of g², unbiased. Kingma and Ba, 2015."""
 
@@ -21,9 +27,7 @@ class Adam(Optimizer):
         foreach: bool | None = None,
         fused: bool | None = None,
     ) -> None:
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"betas must be two numbers from 0 up to but not including 1, but got {betas}.")
-        settings = {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay, "amsgrad": amsgrad}
+        settings = {"lr": lr, "betas": _checked(betas), "eps": eps, "weight_decay": weight_decay, "amsgrad": amsgrad}
         super().__init__(params, settings | {"maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay})
 
     def update(self, p: Tensor, g: Tensor, state: State, group: Group) -> None:
@@ -58,3 +62,28 @@ class AdamW(Adam):
         fused: bool | None = None,
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize, decoupled_weight_decay=True)
+
+
+class Adamax(Optimizer):
+    """Adam with a decaying maximum of |g| in place of √v. Kingma and Ba, 2015."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        settings = {"lr": lr, "betas": _checked(betas), "eps": eps, "weight_decay": weight_decay}
+        super().__init__(params, settings | {"maximize": maximize})
+
+    def update(self, p: Tensor, g: Tensor, state: State, group: Group) -> None:
+        g, (beta1, beta2), t = with_l2(g, p, group), group["betas"], count_step(state)
+        m = slot(state, "exp_avg", p).mul_(beta1).add_((1 - beta1) * g)
+        largest = slot(state, "exp_inf", p)
+        largest.copy_((beta2 * largest).maximum(abs(g) + group["eps"]))
+        p -= (group["lr"] / (1 - beta1**t)).to(p.dtype) * m / largest

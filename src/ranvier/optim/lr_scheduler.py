@@ -118,6 +118,19 @@ class ExponentialLR(_Multiplying):
         return 1 if self._starting or not epoch else self.gamma
 
 
+class ConstantLR(_Multiplying):
+    """The rate times `factor`, for the first `total_iters` epochs."""
+
+    def __init__(self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1) -> None:
+        if not 0 < factor <= 1:
+            raise ValueError(f"factor must be above 0 and at most 1, but got {factor}.")
+        self.factor, self.total_iters = factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self, epoch: int) -> float:
+        return self.factor if not epoch else 1 / self.factor if epoch == self.total_iters else 1
+
+
 class LinearLR(_Multiplying):
     """Move the rate in a straight line from `start_factor` to `end_factor` times its own, as for a warm-up."""
 

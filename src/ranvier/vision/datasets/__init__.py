@@ -1,6 +1,7 @@
 """Image data sets, as in `torchvision.datasets`."""
 
+from ranvier.vision.datasets.cifar import CIFAR10
 from ranvier.vision.datasets.folder import ImageFolder
-from ranvier.vision.datasets.published import CIFAR10, MNIST, FashionMNIST
+from ranvier.vision.datasets.mnist import MNIST, FashionMNIST
 
 __all__ = ["CIFAR10", "MNIST", "FashionMNIST", "ImageFolder"]
