@@ -80,7 +80,7 @@ def _proven_plan(module: Module) -> Plan | str:
         return str(reason)
     except (TypeError, ValueError) as refusal:
         return f"its attributes are not enough to build it ({refusal})"
-    return plan if faithful else "it was changed after it was built"
+    return plan if faithful else "it was changed after it was built, or does not keep all its settings"
 
 
 def _plan(module: Module) -> Plan:

@@ -142,7 +142,9 @@ UNFOLD = Primitive(
     lambda _, g, out, x, dim, size, step: apply(FOLD, g, dim=dim, length=x.shape[dim], step=step),
 )
 # Adds each element of the windows that UNFOLD would make back into its place.
-FOLD: Primitive = Primitive("fold", _infer_fold, _fold, lambda _, g, out, x, dim, length, step: unfold(g, dim, x.shape[-1], step))
+FOLD: Primitive = Primitive(
+    "fold", _infer_fold, _fold, lambda _, g, out, x, dim, length, step: unfold(g, dim, x.shape[-1], step)
+)
 OVERWRITE = Primitive(
     "overwrite",
     lambda base, values, region: (base.shape, base.dtype),
