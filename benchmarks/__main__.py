@@ -34,8 +34,8 @@ def run(
     """Time Ranvier beside its peers, on a Linux machine that is otherwise idle.
 
     Args:
-        suites: Any of training, startup, memory, width, prediction, eager, large, busy and avx2. The default is
-            training and startup.
+        suites: Any of training, startup, memory, width, prediction, eager, large, bfloat16, busy and avx2. The
+            default is training and startup.
         only: Run just these workloads.
         seed: The seed that the networks of the width suite are drawn from.
         rounds: How many turns each library gets.

@@ -88,7 +88,7 @@ def _trial(workload: Workload, entrant: Entrant, child: Child, settings: Setting
 def _run(workload: Workload, children: dict[Entrant, Child], settings: Settings) -> Result:
     trials = {entrant.title: _trial(workload, entrant, child, settings, {}) for entrant, child in children.items()}
     computed = {f"{title} ({mode})": values for title in trials for mode, values in trials[title].results.items()}
-    check_agreement(computed)
+    check_agreement(computed, rounding=1e-2 if any(entrant.task == "bfloat16" for entrant in children) else 1e-4)
     samples: dict[str, list[float]] = {title: [] for title in trials}
     for _ in range(settings.rounds):
         for entrant, child in children.items():
@@ -98,11 +98,11 @@ def _run(workload: Workload, children: dict[Entrant, Child], settings: Settings)
     return Result(workload, seconds, trials)
 
 
-def check_agreement(computed: Mapping[str, np.ndarray]) -> None:
+def check_agreement(computed: Mapping[str, np.ndarray], rounding: float = 1e-4) -> None:
     """Raise `Failure` unless all the results of three steps are those of the first entry."""
     (first, expected), *others = computed.items()
     # Adam turns the rounding error of a tiny gradient into a full step, so a loss may be off by 1% of its change.
-    tolerance = 1e-4 * np.abs(expected).max() + 0.01 * np.maximum.accumulate(np.abs(expected - expected[0]))
+    tolerance = rounding * np.abs(expected).max() + 0.01 * np.maximum.accumulate(np.abs(expected - expected[0]))
     for name, values in others:
         if values.shape != expected.shape or not (np.abs(values - expected) <= tolerance).all():
             raise Failure(f"{first} gives {expected.ravel()[:3]}, but {name} gives {values.ravel()[:3]}.")

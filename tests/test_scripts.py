@@ -11,22 +11,6 @@ import ranvier as rv
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
 
-def numpy_shares_memory_both_ways(T):
-    t = T.ones(2, 3)
-    row, kept, whole = t[1], t.clone(), t.numpy()
-    t.add_(1)
-    whole[1, 0] = 5
-    t[:, 2].numpy()[:] = 7
-    return t, row, kept, whole
-
-
-def a_prediction_can_be_changed_as_an_array(T):
-    w = T.tensor([1.0, 2.0], requires_grad=True)
-    action = (w * 2).detach().cpu().numpy()
-    action += 0.5
-    return action, w
-
-
 def a_variable_starts_a_new_history(T):
     w = T.tensor([1.0, 2.0], requires_grad=True)
     wrapped = T.autograd.Variable(w * 3)
@@ -62,8 +46,6 @@ def backward_hooks_see_and_replace_gradients(T):
 @pytest.mark.parametrize(
     "script",
     [
-        numpy_shares_memory_both_ways,
-        a_prediction_can_be_changed_as_an_array,
         a_variable_starts_a_new_history,
         backward_fills_only_the_inputs_given,
         jacobians_and_hessians,
@@ -74,20 +56,6 @@ def test_the_results_are_pytorchs(script):
     for ours, theirs in zip(script(rv), script(torch), strict=True):
         expected = np.asarray(theirs.detach() if torch.is_tensor(theirs) else theirs)
         np.testing.assert_allclose(np.asarray(ours), expected, rtol=1e-5, strict=True)
-
-
-def test_an_array_from_numpy_follows_compiled_writes_and_spoils_no_gradient():
-    total, w = rv.zeros(2), rv.ones(2, requires_grad=True)
-    grow = rv.compile(lambda: total.add_(1))
-    grow()
-    array = total.numpy()
-    array += 10
-    grow()
-    assert array.tolist() == total.tolist() == [12, 12]
-    y = w.exp()
-    y.detach().numpy()[:] = 0
-    y.sum().backward()
-    np.testing.assert_allclose(w.grad, np.e, rtol=1e-6)
 
 
 def test_a_compiled_model_with_activations_in_place_has_the_same_gradients():

@@ -7,8 +7,8 @@ of those yielded so far. `prepare(workload, task, mode)` returns a `Job`.
 import os
 from typing import Literal
 
-# Training by the library's fastest route, by a plain loop or with only the model compiled; or predicting.
-Task = Literal["train", "eager", "model", "predict"]
+# Training by the library's fastest route, in bfloat16, by a plain loop or with only the model compiled; or predicting.
+Task = Literal["train", "bfloat16", "eager", "model", "predict"]
 
 CORES = len(os.sched_getaffinity(0))
 THREAD_COUNTS = sorted({CORES, 1}, reverse=True)

@@ -50,15 +50,19 @@ def prepare(workload: Workload, task: Task, mode: Mode) -> Job:
     if task == "predict":
         return Job(_predictor(model.eval(), inputs[0], mode), [inputs], activate=activate)
     labels = [torch.from_numpy(array) for array in workload.labels()]
-    return Job(_trainer(model, mode), [inputs, labels], partial(torch.Tensor.numpy, force=True), activate)
+    return Job(
+        _trainer(model, mode, task == "bfloat16"), [inputs, labels], partial(torch.Tensor.numpy, force=True), activate
+    )
 
 
-def _trainer(model: torch.nn.Module, mode: Mode) -> Callable[..., Any]:
+def _trainer(model: torch.nn.Module, mode: Mode, bfloat16: bool) -> Callable[..., Any]:
     optimizer = torch.optim.Adam(model.parameters(), LEARNING_RATE, fused=True)
 
     def forward(inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         return torch.nn.functional.cross_entropy(model(inputs), labels)
 
+    if bfloat16:
+        forward = torch.autocast("cpu", torch.bfloat16)(forward)
     loss_of = torch.compile(forward, dynamic=False) if mode.route == "torch.compile" else forward
 
     def step(inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:

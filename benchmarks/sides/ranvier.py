@@ -31,4 +31,5 @@ def prepare(workload: Workload, task: Task, mode: str) -> Job:
         return loss
 
     labels = [rv.from_numpy(array) for array in workload.labels()]
-    return Job(rv.compile(step) if task == "train" else step, [inputs, labels])
+    precision = {"train": "float32", "bfloat16": "bfloat16"}.get(task)
+    return Job(rv.compile(step, precision=precision) if precision else step, [inputs, labels])

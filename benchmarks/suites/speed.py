@@ -50,6 +50,12 @@ def large(settings: Settings) -> Iterator[Table]:
     yield scaling(settings)
 
 
+def bfloat16(settings: Settings) -> Iterator[Table]:
+    entrants = [replace(entrant, task="bfloat16") for entrant in (RANVIER, PYTORCH)]
+    results = race(settings.select({name: STANDARD[name] for name in ("dqn", "lstm")}), entrants, settings)
+    yield _against_fastest("One training step in bfloat16", results, settings)
+
+
 def avx2(settings: Settings) -> Iterator[Table]:
     results = race(settings.select(STANDARD), [RANVIER, PYTORCH, JAX], settings, AVX2)
     ratios = {"Over PyTorch": (["PyTorch"], "Ranvier"), "Over the faster": (["PyTorch", "JAX"], "Ranvier")}

@@ -27,13 +27,17 @@ PROBLEMS = {
     "wide convolution": _convolution(3, 19, 6, 35, 5, padding=2),
     "strided convolution": _convolution(5, 6, 10, 18, 3, stride=2, padding=1, groups=2),
     "depthwise convolution": _convolution(2, 21, 7, 21, 3, groups=21, dilation=2, stride=2),
-    "winograd": _convolution(6, 19, 13, 35, 3, padding=1),
+    "winograd": _convolution(11, 19, 13, 35, 3, padding=1),
     "winograd in rows": _convolution(1, 32, 46, 16, 3),
     "strided 1x1": _convolution(3, 7, 8, 20, 1, stride=2),
     "pooling": (lambda x: F.max_pool2d(x, 2).sum((2, 3)) + F.max_pool2d(x, 3, 2).mean((2, 3)), [(3, 5, 9, 11)]),
     "transposition": (lambda a, b: (a.T * b).exp().flip(1)[:, ::3], [(45, 23), (23, 45)]),
     "long sums": (lambda x: x.mean(0) * x.amax() + x.square().mean(), [(10007, 7)]),
     "rows": (lambda x: x[rv.tensor([4, 0, 4, 2])] * x[:, rv.tensor([1, 1, 20, 3])].sum(), [(5, 21)]),
+    "repeated rows": (
+        lambda table, w: (table[rv.arange(45).reshape(5, 9) ** 2 % 7].transpose(0, 1) @ w).tanh(),
+        [(7, 13), (13, 21)],
+    ),
     "recurrence": (
         lambda w, x, h, c: sum(recur(_gated, w / 4, [x], [h, c])),
         [(19, 38), (6, 10, 2, 19), (10, 19), (10, 19)],

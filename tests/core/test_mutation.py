@@ -207,7 +207,7 @@ def test_tensor_copies_its_array():
 
 
 @pytest.mark.parametrize(
-    ("read", "requires_grad"), [(np.asarray, False), (rv.Tensor.numpy, True)], ids=["asarray", "numpy of a weight"]
+    ("read", "requires_grad"), [(np.asarray, False), (rv.Tensor.numpy, False), (rv.Tensor.numpy, True)]
 )
 def test_a_read_only_array_keeps_its_values(read, requires_grad):
     x = rv.zeros(2, 2, requires_grad=requires_grad)

@@ -47,6 +47,17 @@ def test_a_narrow_convolution_puts_the_batch_in_the_lanes_and_a_wide_one_its_cha
         assert kernel.shape[kernel.lane] == lanes_hold
 
 
+def test_a_small_table_is_multiplied_before_its_rows_are_looked_up():
+    model = nn.Sequential(nn.Embedding(10, 32), nn.Linear(32, 48))
+
+    def step(tokens):
+        model.zero_grad()
+        model(tokens).square().sum().backward()
+
+    products = [task for task in planned(step, rv.randint(10, (20, 30))).tasks if task.is_product]
+    assert [sorted(kernel.shape + kernel.depth) for kernel in products] == [[10, 32, 48]] * 3
+
+
 def test_a_deep_chain_reuses_memory_and_kernels():
     weights = [rv.randn(64, 64) / 8 for _ in range(20)]
 

@@ -307,19 +307,6 @@ def _own_memory(base: Tensor) -> Array:
     return base._value
 
 
-def share(tensor: Tensor) -> Array:
-    """The value of `tensor` in memory that is the user's from now on, so that a write to either shows in both."""
-    base = root(current(tensor))
-    if not base._foreign:
-        is_free = not base._shared and base._value.flags.writeable and base._value.flags.c_contiguous
-        store(base, base._value if is_free else base._value.copy(), shared=True)
-        base._foreign = True
-    array = current(tensor)._value.view()
-    if array.size and not np.may_share_memory(array, base._value):
-        array.flags.writeable = False  # A view that NumPy had to copy, where a write would be lost.
-    return array
-
-
 def store(base: Tensor, value: Any, shared: bool | set[Any] = False) -> None:
     """Rebind a cell that is not a view, leaving its history alone."""
     if base._foreign:

@@ -178,11 +178,9 @@ class Tensor(Methods, metaclass=_TensorClass):
     # Reading values
 
     def numpy(self, *, force: bool = False) -> Array:
-        """The values, in memory that the tensor shares. Weights, which a back end arranges, give a read-only record."""
+        """The present values, read-only: a write that PyTorch would share fails instead of being lost."""
         cell.peek(self, ".numpy()")
-        base = cell.root(self)
-        is_weight = type(base) is not Tensor or (base._requires_grad and base._origin is None)
-        return np.asarray(self) if is_weight else cell.share(self)
+        return np.asarray(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         """The present values, read-only unless they are copied."""

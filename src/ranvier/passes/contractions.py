@@ -53,6 +53,23 @@ def _cost(work: Workspace, node: Node, operands: list[Operand], lane: int) -> fl
     return cycles
 
 
+def _contiguous_loop(work: Workspace, operand: Operand, lane: int | None) -> int | None:
+    """The loop along which an operand has to be contiguous.
+
+    For one that is broadcast over the lanes there is none, unless it is read many times over and has been flattened
+    from channels-last, so that the sum would jump about in it.
+    """
+    last, model = len(operand.sizes) - 1, work.model(operand.node)
+    if lane is None or model is None or operand.axes_moved_by(lane) or operand.sizes[lane] < 8 * work.lanes:
+        return lane
+    axis = operand.lane_axis(last)
+    return (
+        last
+        if axis is not None and len(model.axes[axis]) > 1 and model.inner == axis and model.strides[axis] > 1
+        else lane
+    )
+
+
 def _limits(operand: Operand) -> list[Limit]:
     limits = []
     for position, size, border in zip(operand.factor.places, operand.node.shape, operand.border):
@@ -81,7 +98,7 @@ def lower_contraction(work: Workspace, node: Node) -> Expr:
     lane = min((lane for lane in costs if costs[lane] < math.inf), key=costs.__getitem__, default=None)
     output_lane = lane if lane is not None and lane < node.ndim else work.preferences.inner(node)
     for simple in (False, True):
-        views = [placed(work, operand, lane, simple) for operand in operands]
+        views = [placed(work, operand, _contiguous_loop(work, operand, lane), simple) for operand in operands]
         block = 0 if simple else work.lanes
         target = allocate_for_lanes(node.shape, node.dtype, range(node.ndim), output_lane, block)
         try:

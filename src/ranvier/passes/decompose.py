@@ -10,14 +10,16 @@ from ranvier.core.dtypes import float32
 from ranvier.core.graph import Graph, Node, Primitive, Shape, literal
 from ranvier.core.ops.convolution import CONVOLVE, CORRELATE, SPREAD, Geometry
 from ranvier.core.ops.creation import COUNT
-from ranvier.core.ops.elementwise import EQ, NEG, WHERE
+from ranvier.core.ops.elementwise import ADD, EQ, NEG, WHERE
 from ranvier.core.ops.matmul import MATMUL
-from ranvier.core.ops.movement import EXPAND, OVERWRITE, PERMUTE, RESHAPE, SLICE
+from ranvier.core.ops.movement import EXPAND, OVERWRITE, PERMUTE, RESHAPE, SLICE, along
 from ranvier.core.ops.reduction import ARGMAX, MAX
 from ranvier.passes import winograd
 from ranvier.passes.forms import CHANNELS_LAST, CONTRACT, WINOGRAD, WINOGRAD_FILTERS, Contraction, Factor
 from ranvier.passes.precision import halved
 from ranvier.passes.views import Affine, loop
+
+_EVEN_BATCH = 8
 
 
 def _sum_of(*terms: tuple[int, int], offset: int = 0) -> Affine:
@@ -155,6 +157,15 @@ def _by_winograd(node: Node, first: Node, second: Node, lanes: int) -> Node | No
     padding, flipped = geometry.padding, node.primitive is SPREAD
     if filters.shape[2:] != (3, 3) or geometry != Geometry(padding=padding) or max(padding) > 2:
         return None
+    batch = first.shape[0]
+    if node.primitive is CORRELATE and batch > _EVEN_BATCH and batch % 2:
+        # Threads share a filter gradient's images equally, which an odd number of them would prevent.
+        parts = []
+        for images in (range(batch - batch % _EVEN_BATCH), range(batch - batch % _EVEN_BATCH, batch)):
+            a, b = (Node(SLICE, x, region=along(x.shape, 0, images)) for x in (first, second))
+            part = Node(CORRELATE, a, b, **node.attrs)
+            parts.append(_by_winograd(part, a, b, lanes) or _correlate(part, a, b))
+        return Node(ADD, *parts) if parts[0].primitive is WINOGRAD_FILTERS else None
     if not winograd.is_worthwhile(first.shape[0], first.shape[1], maps.shape[1], maps.shape[2:], lanes):
         return None
     if node.primitive is CORRELATE:

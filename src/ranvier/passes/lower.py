@@ -32,7 +32,9 @@ from ranvier.passes.workspace import Workspace
 
 _LONGEST_EXPRESSION = 64
 _MOST_OVERLAPS = 12  # Of windows on one element, since the code to fold them grows as the square of this.
-_CHEAP = frozenset({"load", "literal", "position", "add", "sub", "mul", "neg", "relu", "lt", "le", "eq", "cast"})
+_CHEAP = frozenset(
+    {"load", "gather", "literal", "position", "add", "sub", "mul", "neg", "relu", "lt", "le", "eq", "cast"}
+)
 
 
 class Lowered(NamedTuple):

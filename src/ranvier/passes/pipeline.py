@@ -8,6 +8,7 @@ from ranvier.core.graph import Graph
 from ranvier.passes.decompose import decompose
 from ranvier.passes.fuse import fuse
 from ranvier.passes.kernels import Task
+from ranvier.passes.lookups import multiply_tables_first
 from ranvier.passes.lower import lower
 from ranvier.passes.memory import plan_memory
 from ranvier.passes.simplify import simplify
@@ -24,7 +25,8 @@ class Plan(NamedTuple):
 
 def plan(graph: Graph, lanes: int, threads: int = 1, bfloat16: bool = False) -> Plan:
     """The work and the memory that compute `graph` on a processor with `lanes` floats in a vector."""
-    tasks, arguments, status = lower(simplify(decompose(simplify(graph), lanes, bfloat16)), lanes, bfloat16)
+    graph = multiply_tables_first(simplify(graph))
+    tasks, arguments, status = lower(simplify(decompose(graph, lanes, bfloat16)), lanes, bfloat16)
     lasting = {status} if status else set()
     tasks = fuse(tasks, lasting)
     return Plan(tasks, arguments, status, *plan_memory(tasks, lasting, threads))

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 from ranvier.core.dtypes import uint32
 from ranvier.core.graph import Node, Shape
 from ranvier.core.ops.movement import along
 from ranvier.core.ops.recurrence import Cell, grouped, result_shapes
-from ranvier.passes.kernels import Expr, Kernel, Sweep, load, operation, product, store, views_of
+from ranvier.passes.kernels import Expr, Kernel, Sweep, load, moved, operation, product, store, views_of
 from ranvier.passes.layout import allocate
 from ranvier.passes.views import Affine, View, loop
 from ranvier.passes.workspace import Workspace
 
-_FEWEST_ROWS, _MOST_ROWS = 4, 32  # In a block. More rows reuse each loaded weight; more blocks occupy more threads.
+_FEWEST_ROWS, _MOST_ROWS = 4, 16  # In a block. More rows reuse each loaded weight; more blocks occupy more threads.
 
 
 def _rows_in_a_block(batch: int) -> int:
@@ -34,25 +35,29 @@ def lower_recurrence(work: Workspace, node: Node, bfloat16: bool) -> None:
     cell: Cell = node.attrs["cell"]
     [weight], inputs, initial = grouped(node.inputs, [1, len(cell.inputs), len(cell.states)])
     products, *states = [
-        _history(shape, node, is_kept=(node, index) in work.picked)
+        _history(shape, node, is_kept=(node, index) in work.histories)
         for index, shape in enumerate(result_shapes(node.inputs, cell))
     ]
     steps, batch, _, width = products.shape
     rows = _rows_in_a_block(batch)
     outer = (batch // rows, steps, rows)
 
+    def member(group: View, k: int, delay: int = 0) -> View:
+        return group.remap((*outer, width), [loop(1, offset=delay), _row(rows), Affine(k, ()), loop(3)])
+
     def members(group: View, delay: int = 0) -> list[View]:
-        places = [[loop(1, offset=delay), _row(rows), Affine(k, ()), loop(3)] for k in range(group.shape[2])]
-        return [group.remap((*outer, width), place) for place in places]
+        return [member(group, k, delay) for k in range(group.shape[2])]
 
     def sequence(source: Node) -> list[Expr]:
-        if work.values[source].op == "literal":
-            return [work.values[source]] * source.shape[2]
-        return list(map(load, members(_row_major(work, source))))
+        """An input's members, which the cell computes itself if they are not in memory and lie conveniently."""
+        value = work.values[source]
+        if not all(view.is_simple and view.strides[-1] in (0, 1) for view in views_of(value)):
+            value = load(_row_major(work, source))
+        return [moved([value], partial(member, k=k))[0] for k in range(source.shape[2])]
 
     arguments = [
         *map(load, members(products)),
-        *(member for source in inputs for member in sequence(source)),
+        *(value for source in inputs for value in sequence(source)),
         *(load(view) for group in states for view in members(group)),
     ]
     values = dict(zip(cell.graph.inputs, arguments))
@@ -86,7 +91,7 @@ def _row(rows: int) -> Affine:
 def _history(shape: Shape, node: Node, is_kept: bool) -> View:
     """Memory for a group over time, with its members side by side as the matrix product needs them.
 
-    If nothing else reads the group, each step writes over the last.
+    If nothing else reads the group, or only its last step, each step writes over the last.
     """
     steps = shape[0] if is_kept else 1
     return (

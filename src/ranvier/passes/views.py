@@ -148,10 +148,12 @@ class View(NamedTuple):
                 for run in reversed(runs):
                     start, place = divmod(start, run.size)
                     offset += place * run.stride
-            elif start == 0 and len(moving) == 1 and moving[0][1] == 1 and shape[moving[0][0]] == size:
-                whole[moving[0][0]] = runs
-            else:
-                raise Unfit
+            else:  # Only a stretch of the outermost run will do, with the others whole.
+                (axis, coefficient), inner = moving[0], size // runs[0].size
+                if len(moving) > 1 or coefficient != 1 or start % inner or shape[axis] % inner or axis in whole:
+                    raise Unfit
+                offset += start // inner * runs[0].stride
+                whole[axis] = _joined([Run(shape[axis] // inner, runs[0].stride), *runs[1:]])
         if any(strides[axis] for axis in whole):
             raise Unfit
         axes = (whole.get(axis) or _joined([Run(size, strides[axis])]) for axis, size in enumerate(shape))

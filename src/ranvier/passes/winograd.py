@@ -39,7 +39,12 @@ def is_worthwhile(batch: int, channels: int, filters: int, size: Shape, lanes: i
     into, out = -(-channels // lanes), -(-filters // lanes)
     direct = batch * math.prod(size) * TAPS**2 * channels * out / 2
     by_patch = POINTS * channels * out / 2 + 150 * (into + out)
-    return min(channels, filters) >= 0.75 * lanes and patches * by_patch + 400 * channels * out < 0.7 * direct
+    has_long_strips = _strips((batch, filters, *size), channels).patches >= 7
+    return (
+        min(channels, filters) >= 0.75 * lanes
+        and has_long_strips
+        and patches * by_patch + 400 * channels * out < 0.7 * direct
+    )
 
 
 _constant = cache(partial(number, dtype=float32))
@@ -101,37 +106,44 @@ def _transform(function: Callable[[Line], Line], source: View, target: View) -> 
 class _Strips(NamedTuple):
     """Loops over patches: four that a sweep runs, the first two of them independent, then three within a strip."""
 
-    sizes: Shape  # Blocks of images and of rows; steps through each; images, rows and columns in a strip.
+    image_blocks: int
+    row_blocks: int
+    image_steps: int  # Through a block,
+    row_steps: int
+    images: int  # and in a strip.
+    rows: int
+    columns: int
+
+    @property
+    def sweep(self) -> Shape:
+        return self[:4]
 
     @property
     def patches(self) -> int:
-        return math.prod(self.sizes[4:])
+        return self.images * self.rows * self.columns
 
     def windows(self, node: Node, side: int, padding: Sequence[int]) -> Operand:
         """Over all these loops and then (channel, row, column): the square of `side` at each patch."""
-        _, _, image_steps, row_steps, images, rows, _ = self.sizes
+        _, _, image_steps, row_steps, images, rows, _ = self
         image = Affine(0, ((0, image_steps * images), (2, images), (4, 1)))
         down = Affine(-padding[0], ((1, row_steps * rows * TILE), (3, rows * TILE), (5, TILE), (8, 1)))
         across = Affine(-padding[1], ((6, TILE), (9, 1)))
-        return Operand(
-            node, Factor((image, loop(7), down, across), CHANNELS_LAST), (*self.sizes, node.shape[1], side, side)
-        )
+        return Operand(node, Factor((image, loop(7), down, across), CHANNELS_LAST), (*self, node.shape[1], side, side))
 
     def scratch(self, channels: int) -> View:
         """Each thread's own memory for (point, patch, channel)."""
-        view = allocate((POINTS, self.patches * channels), float32, (0, 1), is_private=True)
-        return view.reshape((POINTS, self.patches, channels))
+        return _by_point((), self.patches, channels, is_private=True)
 
     def by_patch(self, scratch: View) -> View:
-        shape = (*self.sizes[4:], scratch.shape[2], PATCH, PATCH)
-        return scratch.permute((1, 2, 0)).reshape(shape).expand(self.sizes[:4] + shape)
+        shape = (self.images, self.rows, self.columns, scratch.shape[2], PATCH, PATCH)
+        return scratch.permute((1, 2, 0)).reshape(shape).expand(self.sweep + shape)
 
     def transformed(
         self, work: Workspace, windows: Operand, function: Callable[[Line], Line]
     ) -> tuple[list[Kernel], View]:
         node, scratch = windows.node, self.scratch(windows.node.shape[1])
         is_ready = work.values[node].op == "load" and not any(map(any, windows.border))
-        has_whole_images = self.sizes[1] == self.sizes[3] == 1
+        has_whole_images = self.row_blocks == self.row_steps == 1
         if has_whole_images and not is_ready and node not in work.copies:
             staging, source = self.staged(work, windows)
         else:
@@ -141,8 +153,8 @@ class _Strips(NamedTuple):
     def staged(self, work: Workspace, windows: Operand) -> tuple[list[Kernel], View]:
         """Compute a strip's images into a thread's own bordered scratch, so that the whole batch is never stored."""
         node, border, (image, *others) = windows.node, windows.border, windows.factor.places
-        own = (self.sizes[4], *node.shape[1:])
-        shape = (*self.sizes[:4], *own)
+        own = (self.images, *node.shape[1:])
+        shape = (*self.sweep, *own)
         padded = allocate(bordered(own, border), float32, CHANNELS_LAST, border, is_private=True)
         value = work.rearranged(node, lambda view: view.remap(shape, [image, loop(5), loop(6), loop(7)]))
         copy = Kernel(shape, [store(interior(padded, border).expand(shape), value)])
@@ -151,7 +163,7 @@ class _Strips(NamedTuple):
     def product(self, left: View, right: View) -> tuple[Shape, Expr]:
         """The matrix product at each point, of (point, row, k) and (point, k, column)."""
         (_, rows, depth), columns = left.shape, right.shape[2]
-        sizes = (*self.sizes[:4], POINTS, rows, columns, depth)
+        sizes = (*self.sweep, POINTS, rows, columns, depth)
         factors = left.remap(sizes, [loop(4), loop(5), loop(7)]), right.remap(sizes, [loop(4), loop(7), loop(6)])
         return sizes, product(*factors)
 
@@ -170,9 +182,8 @@ def _strips(maps: Shape, channels: int, most_blocks: float = math.inf) -> _Strip
     images = _largest_divisor(batch, patches / (rows * across))
     image_blocks = _largest_divisor(batch // images, most_blocks)
     row_blocks = _largest_divisor(down // rows, most_blocks / image_blocks)
-    return _Strips(
-        (image_blocks, row_blocks, batch // images // image_blocks, down // rows // row_blocks, images, rows, across)
-    )
+    steps = batch // images // image_blocks, down // rows // row_blocks
+    return _Strips(image_blocks, row_blocks, *steps, images, rows, across)
 
 
 def lower_winograd(work: Workspace, node: Node) -> Expr:
@@ -204,7 +215,7 @@ def lower_winograd_filters(work: Workspace, node: Node) -> Expr:
     first, patches = strips.transformed(work, strips.windows(images, PATCH, node.attrs["padding"]), _of_patch)
     second, gradients = strips.transformed(work, strips.windows(maps, TILE, (0, 0)), _sampled)
     sizes, total = strips.product(patches.permute((0, 2, 1)), gradients)
-    blocks = strips.sizes[:2]
+    blocks = strips.image_blocks, strips.row_blocks
     partials = _by_point(blocks, ins, outs)
     running = partials.remap(sizes[:-1], [loop(0), loop(1), loop(4), loop(5), loop(6)])
     step = Expr("position", int32, view=strided(None, sizes[:-1], (0, 0, 1, 1, 0, 0, 0)))
@@ -219,9 +230,12 @@ def lower_winograd_filters(work: Workspace, node: Node) -> Expr:
     return load(work.settle(node, result))
 
 
-def _by_point(leading: Shape, ins: int, outs: int) -> View:
-    count = math.prod(leading) * POINTS
-    return allocate((count, ins * outs), float32, (0, 1)).reshape((*leading, POINTS, ins, outs))
+def _by_point(leading: Shape, rows: int, columns: int, is_private: bool = False) -> View:
+    """Memory for a matrix at each point. The matrices are padded apart, since a transform touches all 36 at once."""
+    pitch = allocate((2, columns), float32, (0, 1)).strides[0]
+    planes = allocate((math.prod(leading) * POINTS, rows * pitch), float32, (0, 1), is_private=is_private)
+    padded = planes.reshape((*leading, POINTS, rows, pitch))
+    return padded.slice([*map(range, padded.shape[:-1]), range(columns)])
 
 
 def _by_filter(by_point: View) -> View:

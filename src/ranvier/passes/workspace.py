@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from ranvier.core.graph import ITEM, Graph, Node, Shape
+from ranvier.core.ops.movement import SLICE
 from ranvier.passes.forms import WINOGRAD, WINOGRAD_FILTERS
 from ranvier.passes.kernels import Expr, Kernel, Task, load, moved, store, views_of, walk
 from ranvier.passes.layout import Preferences, allocate, allocate_like, axis_order
@@ -29,7 +30,15 @@ class Workspace:
             for source in node.inputs
         )
         self.read_in_strips = set(self.readers) - {*stored, *graph.roots}
-        self.picked = {(node.inputs[0], node.attrs["index"]) for node in graph.nodes if node.primitive is ITEM}
+        # The results of recurrences, as (node, index), that are needed at more than their last step.
+        self.histories = {
+            (source.inputs[0], source.attrs["index"])
+            for reader, source in [
+                *((node, s) for node in graph.nodes for s in node.inputs),
+                *((None, r) for r in graph.roots),
+            ]
+            if source.primitive is ITEM and not _takes_last_step(reader, source)
+        }
         self.values: dict[Node, Expr] = {}
         self.results: dict[Node, list[View]] = {}  # Of the primitives that have several.
         self.copies: dict[Node, list[tuple[View, Border]]] = {}  # Made for contractions, borders included.
@@ -102,6 +111,10 @@ class Workspace:
             value = value.args[0]
         if value.args:
             self.in_memory(node)
+
+
+def _takes_last_step(reader: Node | None, source: Node) -> bool:
+    return reader is not None and reader.primitive is SLICE and [*reader.attrs["region"][0]] == [source.shape[0] - 1]
 
 
 def leader(value: Expr, preferred: int | None = None) -> View | None:

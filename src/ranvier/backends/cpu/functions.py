@@ -85,7 +85,10 @@ def _tanh(x: Value) -> Value:
 
 
 def _sigmoid(x: Value) -> Value:
-    return 1 / (1 + FUNCTIONS["exp"](-x))
+    if x.dtype != float32:
+        return 1 / (1 + x.code.library("exp", -x))
+    n, rest = _reduced(_clamp(-x, -87, 88.5))  # At the upper limit the power of two is infinite, and the result 0.
+    return 1 / fma(rest + 1, _power_of_two(n), 1)
 
 
 def _log(x: Value) -> Value:

@@ -156,9 +156,8 @@ def _pull_back(
     sequences = [products, *inputs, *(x[:-1] for x in states), of_products, *(g[1:] for g in of_states)]
     start = [expand(zero, x.shape[1:]) for x in (products, *inputs, *states)]
     _, *backwards = _recur(cell.derivative, weight.T, [flip(x, 0) for x in sequences], start)
-    d_products, *others = [flip(x[1:], 0) for x in backwards]
-    d_inputs, d_states = grouped(others, [len(inputs), len(states)])
-    d_initial = [d[0] + g[0] for d, g in zip(d_states, of_states)]
+    d_products, *d_inputs = [flip(x[1:], 0) for x in backwards[: 1 + len(inputs)]]
+    d_initial = [d[-1] + g[0] for d, g in zip(backwards[1 + len(inputs) :], of_states)]
     d_initial[0] += reshape(d_products[0].flatten(1) @ weight.T, d_initial[0].shape)
     fed_back = reshape(states[0][:-1], -1, len(weight))
     d_weight = fed_back.T @ reshape(d_products, len(fed_back), weight.shape[1]) if wanted[0] else None
