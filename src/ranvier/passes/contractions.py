@@ -19,7 +19,7 @@ from ranvier.passes.workspace import Workspace
 
 _HORIZONTAL_CYCLES = 7  # To add up the lanes of one output.
 _CYCLES_FOR_A_RESULT = 4  # For each vector of outputs, however full, in this kernel and those that read it.
-_CHUNK_BYTES = 256 * 1024  # Of both factors, so that they stay in the second level of cache while they are reused.
+_CHUNK_BYTES = 512 * 1024  # Of both factors, so that they stay in the second level of cache while they are reused.
 _SMALL_OUTPUT, _MOST_PARTIAL_SUMS = 2**16, 2**22
 _WORTH_SKIPPING = 0.07  # The share of terms that are padding.
 

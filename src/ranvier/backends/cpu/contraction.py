@@ -18,7 +18,7 @@ from ranvier.backends.cpu.builder import Value, Variable
 from ranvier.backends.cpu.cursor import Cursor, Lanes, Span, count_tiles
 from ranvier.backends.cpu.functions import fma, paired_fma
 from ranvier.backends.cpu.machine import Machine
-from ranvier.backends.cpu.prefetch import LINE, Stretch, prefetch, stretches
+from ranvier.backends.cpu.prefetch import Stretch, prefetch
 from ranvier.backends.cpu.tiling import Counts, Tiling
 from ranvier.core.dtypes import float32
 from ranvier.passes.nests import Nest
@@ -42,13 +42,11 @@ class Contraction:
         for corner, extents, number in cursor.tiles(self.tiling.extents, span):
             for stretch in soon:
                 stretch.fetch_share(number, self.tiles)
-            streamed = self._fetch_next_block(cursor, number)
             counts = {axis: -(-extents[axis] // self.tiling.unit(axis)) for axis in self.tiling.counts}
             cells = [dict(zip(counts, place)) for place in itertools.product(*map(range, counts.values()))]
             self._fetch_for_epilogue(corner, extents, counts)
             sums = [Variable(cursor.code.constant(0, float32, self.width)) for _ in cells]
             for here, lanes in self._depth(corner):
-                self._fetch_next_panel(here, streamed, number)
                 self._step(here, lanes, extents, cells, sums)
             totals = [total.value for total in sums]
             if self.outer_lane != self.lane:
@@ -140,35 +138,6 @@ class Contraction:
             for here, _, _ in self._over_tile(cursor, extents, counts):
                 for access, is_written in self.tiling.far.items():
                     prefetch(here.place(access), is_written, level=1)
-
-    def _fetch_next_block(self, cursor: Cursor, number: int | Value) -> list[int]:
-        """Fetch what large factors hold for the outermost loop's next turn. Return those that lie too scattered."""
-        nest, far = self.nest, [access for access in self.tiling.factors if self.tiling.is_far(access)]
-        axis = next((axis for axis, extent in self.tiling.extents.items() if extent < nest.sizes[axis]), None)
-        if axis is None or not far:
-            return []
-        extent = self.tiling.extents[axis]
-        inner = self.tiles // -(-nest.sizes[axis] // extent)
-        following, sizes = cursor.moved(axis, number // inner + 1, extent), dict(enumerate(nest.sizes)) | {axis: extent}
-        scattered = []
-        for access in far:
-            if nest.accesses[access].strides[axis]:
-                found = next(stretches(following, [access], sizes), None)
-                if found is None:
-                    scattered.append(access)
-                else:
-                    found.fetch_share(number % inner, inner)
-        return scattered
-
-    def _fetch_next_panel(self, cursor: Cursor, accesses: list[int], number: int | Value) -> None:
-        """A large weight is walked down a few columns at a time, which the processor does not foresee."""
-        extents, lane = self.tiling.extents, self.outer_lane
-        for access in accesses:
-            if lane is not None and self.nest.accesses[access].strides[lane] and self.tiling.depth:
-                later = list(extents)[list(extents).index(lane) + 1 :]
-                sharing = count_tiles(self.nest, {axis: extents[axis] for axis in later})
-                panel = Stretch(cursor.place(access).at(extents[lane], float32), extents[lane])
-                panel.fetch_share(number % sharing % -(-extents[lane] // LINE), sharing)
 
     def _looped_epilogue(self, cursor: Cursor, extents: Counts, counts: Counts, totals: list[Value]) -> None:
         """Pass the tile through memory, so that the epilogue's code is written once."""

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ranvier.backends.cpu.builder import Value
@@ -32,16 +31,16 @@ class Stretch(NamedTuple):
             prefetch(self.start.at((number * lines + line) * LINE, float32))
 
 
-def stretches(cursor: Cursor, accesses: Sequence[int], sizes: Mapping[int, int]) -> Iterator[Stretch]:
-    """The memory that `accesses` touch from `cursor` on, through loops of `sizes`, where it has few gaps."""
+def stretches(cursor: Cursor, accesses: Sequence[int]) -> Iterator[Stretch]:
+    """The memory that `accesses` touch in the loops from `cursor` on, where it has few gaps."""
     nest, by_buffer = cursor.nest, defaultdict(list)
     for number in accesses:
         if nest.accesses[number].slot is not None and nest.accesses[number].dtype in ("float32", "uint32"):
             by_buffer[nest.accesses[number].slot].append(number)
     for numbers in by_buffer.values():
         first, offsets = nest.accesses[numbers[0]], [nest.accesses[number].offset for number in numbers]
-        reach = [first.strides[axis] * (size - 1) for axis, size in sizes.items()]
+        reach = [stride * (size - 1) for stride, size in zip(first.strides, nest.sizes)]
         low, high = min(offsets) + sum(min(r, 0) for r in reach), max(offsets) + sum(max(r, 0) for r in reach)
-        touched = len(numbers) * math.prod(size for axis, size in sizes.items() if first.strides[axis])
+        touched = len(numbers) * nest.footprint(numbers[0])
         if high - low < min(2 * touched, _LONGEST):
             yield Stretch(cursor.place(numbers[0]).at(low - first.offset, float32), high - low + 1)

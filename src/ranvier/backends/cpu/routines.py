@@ -61,7 +61,7 @@ def _write_step(routine: Routine, generators: list[Contraction | Loops], cursors
     for n, cursor in enumerate(cursors):
         steps = [access.sweep[fastest] for access in cursor.nest.accesses]
         moving = [number for number, step in enumerate(steps) if step and n != middle]
-        soon += stretches(cursor.advanced(steps, int(n < middle)), moving, dict(enumerate(cursor.nest.sizes)))
+        soon += stretches(cursor.advanced(steps, int(n < middle)), moving)
     for generator, cursor in zip(generators, cursors):
         if isinstance(generator, Contraction):
             generator.write(cursor, (0, generator.tiles), soon)

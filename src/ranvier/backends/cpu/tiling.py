@@ -35,16 +35,13 @@ class Tiling:
         self.depth = self._depth_order()
         # The epilogue's large tensors, and whether each is written.
         touched = {i.access or 0: i.op == "store" for i in nest.code[nest.inside :] if i.op in ("load", "store")}
-        self.far = {access: touched[access] for access in touched if self.is_far(access)}
+        self.far = {access: touched[access] for access in touched if nest.footprint(access) >= _UNCACHED_ELEMENTS}
         self.counts = min(self._possible_tiles(machine.registers), key=self._time)
         self.cycles = self._cycles(self.counts)
         self.extents = {axis: self.counts.get(axis, 1) * self.unit(axis) for axis in self._loop_order()}
 
     def unit(self, axis: int) -> int:
         return self.width if axis == self.lane else 1
-
-    def is_far(self, access: int) -> bool:
-        return self.nest.footprint(access) >= _UNCACHED_ELEMENTS
 
     def _depth_order(self) -> list[int]:
         """The loops of the sum as they were given, but with the lanes, or else a loop that is not short, innermost."""
