@@ -203,6 +203,19 @@ def state_is_touched_after_many_quiet_steps(wrap):
 
 
 @scenario
+def arguments_and_settings_change_after_many_equal_calls(wrap):
+    total, settings, x = rv.zeros(4), {"scale": 1.0}, batch()[0][0]
+    function = wrap(lambda x: total.add_(x.detach() if rv.is_tensor(x) else x).mul_(0.5) * settings["scale"] + x)
+    strided, tracked = batch()[0][:4, 0], rv.ones(4, requires_grad=True)
+    for other in [strided, x[:1], x.astype(np.float64), rv.tensor(batch()[0])[2], total, total[:], tracked, 2.0, x]:
+        for _ in range(CALLS_TO_SETTLE + 5):
+            function(x)
+        settings["scale"] += other is x
+        result = function(other)
+        yield from (result, result.requires_grad)
+
+
+@scenario
 def batch_sizes_change_with_batch_norm(wrap):
     model = network(nn.BatchNorm1d(8))
     step = trainer(wrap, model, optim.SGD(model.parameters(), lr=0.1))

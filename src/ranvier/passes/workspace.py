@@ -22,23 +22,14 @@ class Workspace:
         self.lanes = lanes
         self.preferences = Preferences(graph)
         self.readers = Counter(source for node in graph.nodes for source in set(node.inputs)) + Counter(graph.roots)
+        reads: list[tuple[Node | None, Node]] = [(node, source) for node in graph.nodes for source in node.inputs]
+        reads += [(None, root) for root in graph.roots]
         # Winograd convolutions compute their operands a strip at a time, so what only they read is never stored.
-        stored = (
-            source
-            for node in graph.nodes
-            if node.primitive not in (WINOGRAD, WINOGRAD_FILTERS)
-            for source in node.inputs
-        )
-        self.read_in_strips = set(self.readers) - {*stored, *graph.roots}
+        stored = {source for node, source in reads if not node or node.primitive not in (WINOGRAD, WINOGRAD_FILTERS)}
+        self.read_in_strips = set(self.readers) - stored
         # The results of recurrences, as (node, index), that are needed at more than their last step.
-        self.histories = {
-            (source.inputs[0], source.attrs["index"])
-            for reader, source in [
-                *((node, s) for node in graph.nodes for s in node.inputs),
-                *((None, r) for r in graph.roots),
-            ]
-            if source.primitive is ITEM and not _takes_last_step(reader, source)
-        }
+        items = (source for node, source in reads if source.primitive is ITEM and not _takes_last_step(node, source))
+        self.histories = {(item.inputs[0], item.attrs["index"]) for item in items}
         self.values: dict[Node, Expr] = {}
         self.results: dict[Node, list[View]] = {}  # Of the primitives that have several.
         self.copies: dict[Node, list[tuple[View, Border]]] = {}  # Made for contractions, borders included.

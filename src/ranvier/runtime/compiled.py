@@ -54,6 +54,10 @@ class Compiled(Wrapper):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if context.trace is not None:
             return self.__wrapped__(*args, **kwargs)
+        if self._last is not None and not kwargs:
+            replay, last, _ = self._last
+            if last.signature[0] is context.grad_enabled and (result := replay.repeat(args, last)) is not None:
+                return result
         return self._call(Arguments(args, kwargs, self._varying_arguments))
 
     def _call(self, arguments: Arguments) -> Any:

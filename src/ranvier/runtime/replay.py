@@ -162,6 +162,31 @@ class Replay:
         leaves = (next(remaining) if r is Tensor else steps[r.step] if type(r) is Number else r for r in self._results)
         return tensors[0] if self._structure is None and tensors else trees.unflatten(self._structure, leaves)
 
+    def repeat(self, args: tuple[Any, ...], last: Arguments) -> Tensor | None:
+        """The result of the commonest call, sooner: plain arrays like the `last` ones, and nothing else changed.
+
+        On any doubt it does nothing and returns None. A small network's step is short enough for this to matter.
+        """
+        settled = self._settled
+        if settled is None or not self._is_one_plain_result or last.structure or len(args) != len(last.roles):
+            return None
+        arrays = [*settled.arrays]
+        for array, role in zip(args, last.roles):
+            if type(array) is Tensor and array._grad is None and id(cell.root(array)) not in self.effects.entangled:
+                array = None if array._requires_grad else cell.current(array)._value
+            if type(array) is not np.ndarray or role != ("array", array.shape, array.dtype, False):
+                return None
+            if not array.flags.carray:
+                return None
+            arrays.append(array)
+        numbers = self.numbers(last)
+        if numbers is None or settled.viewed or not settled.is_untouched():
+            return None
+        result = self._allocators[0]()
+        if not self.program.run(given := (*arrays, *numbers.arrays, result)):
+            raise self._failure(given)
+        return cell.wrap(result)
+
     def _run_afresh(self, arguments: Arguments, numbers: Numbers) -> tuple[Array, ...]:
         if self.interpreted_calls:
             self.interpreted_calls -= 1

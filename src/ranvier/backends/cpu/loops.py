@@ -63,11 +63,8 @@ class Loops:
             else:
                 costs.append(1 if stride in (0, 1) else 3 * width)
         share = math.ceil(size / width) / size
-        inside, outside, outputs = (
-            sum(costs[: nest.inside]),
-            sum(costs[nest.inside :]),
-            math.prod(nest.sizes[: nest.outer]),
-        )
+        inside, outside = sum(costs[: nest.inside]), sum(costs[nest.inside :])
+        outputs = math.prod(nest.sizes[: nest.outer])
         if lane is not None and lane >= nest.outer:
             return math.prod(nest.sizes) * share * inside + outputs * (outside + _HORIZONTAL_CYCLES * len(nest.totals))
         return (math.prod(nest.sizes) * inside + outputs * outside) * share
@@ -83,7 +80,7 @@ class Loops:
             if axis != self.across:
                 unit = self.width if axis == self.lane else 1
                 least = _SIDE_BY_SIDE if axis == self.lane and self.nest.inside else 1
-                extents[axis] = even_pieces(sizes[axis], max(room // unit, least) * unit, unit)
+                extents[axis] = _even_pieces(sizes[axis], max(room // unit, least) * unit, unit)
                 room //= extents[axis]
         return extents
 
@@ -136,14 +133,13 @@ class Loops:
             places = [cursor.moved(lanes.axis, lane).place(access) for lane in range(lanes.active)]
             rows = [body.load(place, dtype, 1, Lanes(across, width, count)) for place in places]
             rows += [code.constant(0, dtype, width)] * (width - lanes.active)
-            columns = _transposed(rows)[:count]
-            blocks[number] = Variable.holding(columns)
+            blocks[number] = Variable.holding(_transposed(rows)[:count])
         with code.loop(0, count) as step:
             values = {n: block.at(step).value for n, block in blocks.items()}
             body.run(cursor.moved(across, step), lanes, range(len(self.nest.code)), values)
 
 
-def even_pieces(size: int, most: int, unit: int = 1) -> int:
+def _even_pieces(size: int, most: int, unit: int = 1) -> int:
     """The length, in whole units and at most `most`, that cuts `size` into the fewest and most equal pieces."""
     return unit * math.ceil(size / math.ceil(size / most) / unit)
 

@@ -15,7 +15,7 @@ from ranvier.passes.views import Affine
 _CACHED_ELEMENTS = 128 * 1024  # What the second level of cache holds with room to spare.
 _UNCACHED_ELEMENTS = 96 * 1024  # A tensor of this size is fetched ahead of its use.
 _FMA_LATENCY = 4
-_SHARED_CYCLES = 8000
+_SHARED_CYCLES = 8000  # From which a kernel is worth cutting into enough tiles for several threads.
 
 Counts = Mapping[int, int]  # How many registers a tile spans along each of its axes.
 
@@ -108,10 +108,8 @@ class Tiling:
         ]
         # With both factors in the lanes, neighbouring tiles read the same lines, which stay in the first cache.
         cycles, line_cycles = 0.0, 0 if all(self._is_vector) else 2.5 * self.width / LINE
-        if (
-            self.steps * self.width * max(loads * vector for loads, vector in zip(self.loads(counts), self._is_vector))
-            > _CACHED_ELEMENTS
-        ):
+        vectors = max(loads * is_vector for loads, is_vector in zip(self.loads(counts), self._is_vector))
+        if self.steps * self.width * vectors > _CACHED_ELEMENTS:
             line_cycles *= 2  # What one tile reads is gone from the second cache before the next tile wants it.
         for piece in itertools.product(*pieces):
             sizes = {axis: size for axis, (_, size) in zip(counts, piece)}
