@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from json import dumps
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated
 
 from cyclopts import App, Parameter, validators
@@ -34,8 +35,8 @@ def run(
     """Time Ranvier beside its peers, on a Linux machine that is otherwise idle.
 
     Args:
-        suites: Any of training, startup, memory, width, prediction, eager, large, bfloat16, busy and avx2. The
-            default is training and startup.
+        suites: Any of training, startup, memory, width, prediction, eager, large, bfloat16, busy, avx2, tables,
+            svm, word2vec and pagerank. The default is training and startup.
         only: Run just these workloads.
         seed: The seed that the networks of the width suite are drawn from.
         rounds: How many turns each library gets.
@@ -44,11 +45,10 @@ def run(
         json: Also write the tables, with the time of every mode tried, to this file.
     """
     _check_names("suite", suites, list(SUITES))
-    _check_names("workload", only, [*STANDARD, *LARGE, *draw(seed)])
     settings, facts, tables = Settings(only, seed, rounds, peers, torch_compile), machine(), []
     print(*(f"- {name}: {fact}" for name, fact in facts.items()), sep="\n", end="\n\n", flush=True)
     for suite in suites or ("training", "startup"):
-        for table in SUITES[suite](settings):
+        for table in resolve_name(SUITES[suite])(settings):
             if table.rows or table.failures:
                 print(table, flush=True)
                 tables.append(table)

@@ -1,9 +1,11 @@
-"""Each suite is a function from the settings to tables."""
+"""Each suite is a function from the settings to tables. It is imported only when it runs, with the peers it needs."""
 
-from benchmarks.suites.footprint import memory, startup
-from benchmarks.suites.speed import avx2, bfloat16, busy, eager, large, prediction, training, width
-
-SUITES = {
-    suite.__name__: suite
-    for suite in (training, startup, memory, width, prediction, eager, large, bfloat16, busy, avx2)
+_HOMES = {
+    "speed": ("training", "width", "prediction", "eager", "large", "bfloat16", "busy", "avx2"),
+    "footprint": ("startup", "memory"),
+    "tables": ("tables",),
+    "svm": ("svm",),
+    "word2vec": ("word2vec",),
+    "pagerank": ("pagerank",),
 }
+SUITES = {suite: f"benchmarks.suites.{home}:{suite}" for home, suites in _HOMES.items() for suite in suites}

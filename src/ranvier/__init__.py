@@ -215,7 +215,7 @@ from ranvier.settings import (
 )
 
 if TYPE_CHECKING:
-    from ranvier import backends, data, distributions, io, nn, optim, training, utils, vision
+    from ranvier import backends, classic, data, distributions, estimators, io, nn, optim, training, utils, vision
     from ranvier.io import load, save
     from ranvier.runtime import compile
     from ranvier.training import fit, mc_dropout, predict, summary
@@ -234,7 +234,19 @@ broadcast_to, detach, is_floating_point, numel = Tensor.expand, Tensor.detach, T
 _executor.install(lambda: importlib.import_module("ranvier.runtime.eager").execute)
 
 # These load on first use, so that `import ranvier` costs little more than NumPy.
-_PACKAGES = {"backends", "data", "distributions", "io", "nn", "optim", "training", "utils", "vision"}
+_PACKAGES = {
+    "backends",
+    "classic",
+    "data",
+    "distributions",
+    "estimators",
+    "io",
+    "nn",
+    "optim",
+    "training",
+    "utils",
+    "vision",
+}
 _HOMES = {"compile": "runtime", "save": "io", "load": "io"} | dict.fromkeys(
     ["fit", "mc_dropout", "predict", "summary"], "training"
 )

@@ -1,70 +1,50 @@
-"""The commands, and how their failures become exit codes. A command imports what it needs only when it runs."""
+"""The commands, and how their failures become exit codes. Each is a module here, imported only when it runs."""
 
-import difflib
 import importlib
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
-from typing import Annotated, Any
 
-from cyclopts import App, CycloptsError, Parameter, Token, convert
+from cyclopts import CycloptsError
 
-from ranvier.zoo import SYSTEMS
+import ranvier
+from ranvier.cli.parsing import pick
+from ranvier.core.extras import MissingExtraError
 
+COMMANDS = {
+    "run": "Train a classic system. With no name, list them.",
+    "study": "Check a claim about neural networks by experiment. With no name, list them.",
+    "train": "Train a model on your own table or folder of images.",
+    "predict": "Use a saved model.",
+    "evaluate": "Score a saved model on data with known answers.",
+    "compare": "Show several runs side by side.",
+    "export": "Write a saved model as ONNX.",
+    "dream": "DeepDream: change a picture to excite a network.",
+    "word2vec": "Learn word vectors from a text.",
+    "pagerank": "Rank the nodes of a graph.",
+}
 _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
 
 
-def _converted(kind: Any, tokens: Sequence[Token]) -> Any:
-    """As Cyclopts converts, except that it would round `--epochs 2.5`."""
-    value = convert(kind, tokens)
-    if kind is int and convert(float, tokens) % 1:
-        raise ValueError("It must be a whole number.")
-    return value
-
-
-def _app(name: str, **options: Any) -> App:
-    """A parser that leaves exiting to `main`."""
-    staying: dict[str, Any] = {"exit_on_error": False, "suppress_keyboard_interrupt": False}
-    return App(
-        name,
-        default_parameter=Parameter(negative=(), converter=_converted),
-        result_action="return_value",
-        **staying,
-        **options,
-    )
-
-
-app = _app("ranvier", help="Neural networks for the computer you already have.", version=lambda: version("ranvier"))
-
-
-@app.command(help_flags=(), version_flags=())
-def run(*arguments: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> None:
-    """Train a classic system. With no name, list them."""
-    if not arguments or arguments[0] in ("--help", "-h"):
-        print("Usage: ranvier run SYSTEM [OPTIONS]\n\nSystems:")
-        print(*(f"  {name:12}{description}" for name, description in SYSTEMS.items()), sep="\n")
-        print("\nFor a system's options: ranvier run SYSTEM --help")
-        return
-    name, *flags = arguments
-    if name not in SYSTEMS:
-        guesses = difflib.get_close_matches(name.lower(), SYSTEMS) or SYSTEMS
-        raise ValueError(f"There is no system called {name!r}. Try: ranvier run {' or '.join(guesses)}")
-    system = importlib.import_module(f"ranvier.zoo.{name}")
-    settings = _app(f"ranvier run {name}", default_command=system.Settings, version_flags=())(flags)
-    if settings is not None:  # Otherwise the flags asked for help.
-        system.run(settings)
+def _dispatch(arguments: Sequence[str]) -> None:
+    if list(arguments) == ["--version"]:
+        print(ranvier.__version__)
+    elif name := pick("ranvier", "command", COMMANDS, arguments):
+        importlib.import_module(f"ranvier.cli.{name}").main(arguments[1:])
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
     try:
-        app(sys.argv[1:] if arguments is None else arguments)
+        _dispatch(sys.argv[1:] if arguments is None else arguments)
     except CycloptsError:  # It has been shown already.
         return _MISUSED
     except KeyboardInterrupt as interrupt:
         print("\nInterrupted.", *getattr(interrupt, "__notes__", ()), file=sys.stderr)
         return _INTERRUPTED
-    except (OSError, ValueError) as error:
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        sys.stdout = None
+        return _FAILED
+    except (OSError, ValueError, MissingExtraError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return _FAILED
     return 0

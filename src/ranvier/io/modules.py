@@ -1,8 +1,7 @@
-"""Modules as plain data. A file can name only the classes in the tables here, so loading one imports nothing else."""
+"""Modules as plain data. A file can name only our layers and the models that `kinds` lists."""
 
 import inspect
 import json
-import pkgutil
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,14 +10,12 @@ import numpy as np
 from ranvier import nn
 from ranvier.core.random import default_generator
 from ranvier.core.tensor import Tensor
-from ranvier.io.container import FormatError
+from ranvier.io.kinds import MODELS, class_of, kind_of
 from ranvier.nn.module import Module, settings
 
-# Like a layer, a zoo model keeps each argument of its constructor as an attribute of the same name.
-ZOO = {"lenet5": "ranvier.zoo.lenet5.LeNet5"}
 LAYERS = {name: cls for name, cls in vars(nn).items() if isinstance(cls, type) and issubclass(cls, Module)}
 
-_KINDS = {f"{cls.__module__}.{cls.__name__}": name for name, cls in LAYERS.items()} | {v: k for k, v in ZOO.items()}
+_KINDS = {cls: name for name, cls in LAYERS.items()}
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 
 Plan = dict[str, Any]  # "class", "arguments", and the plans of its "parts" by name.
@@ -86,7 +83,7 @@ def _proven_plan(module: Module) -> Plan | str:
 def _plan(module: Module) -> Plan:
     module = _bare(module)
     cls = type(module)
-    kind = _KINDS.get(f"{cls.__module__}.{cls.__qualname__}")
+    kind = _KINDS.get(cls) or kind_of(cls, MODELS)
     if kind is None:
         raise _NoPlan(f"{cls.__name__} is not one of Ranvier's own classes")
     arguments = settings(module)
@@ -108,10 +105,7 @@ def _outline(module: Module) -> list[Any]:
 
 
 def _build(plan: Plan) -> Module:
-    kind = plan["class"]
-    if kind not in LAYERS and kind not in ZOO:
-        raise FormatError.unknown(f"a layer or model called {kind!r}")
-    cls = LAYERS.get(kind) or pkgutil.resolve_name(ZOO[kind])
+    cls = LAYERS.get(plan["class"]) or class_of(plan["class"], MODELS)
     parts = {name: _build(part) for name, part in plan["parts"].items()}
     if cls not in _CONTAINERS:
         return cls(**plan["arguments"], **parts)

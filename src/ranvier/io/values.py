@@ -15,6 +15,7 @@ from ranvier.core.devices import device
 from ranvier.core.graph import Array
 from ranvier.core.tensor import Tensor
 from ranvier.io.container import FormatError
+from ranvier.io.kinds import OBJECTS, class_of, kind_of
 from ranvier.io.modules import SavedModule
 from ranvier.nn.module import Module
 from ranvier.nn.parameter import Parameter
@@ -31,6 +32,7 @@ _SIMPLE: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "namespace": (argparse.Namespace, vars, lambda fields: argparse.Namespace(**fields)),
 }
 _DICTS = {"dict": dict, "ordered dict": OrderedDict}
+_SPARSE = ("csr_matrix", "csr_array", "csc_matrix", "csc_array")
 _RESERVED = "__metadata__"
 
 Place = tuple[Any, ...]  # The keys that lead to a value.
@@ -44,9 +46,9 @@ class Writer:
 
     def describe(self, value: Any, place: Place = ()) -> Any:
         if isinstance(value, Tensor):
-            name = self._keep(cell.peek(value, "Saving"), place)
+            key = self._keep(cell.peek(value, "Saving"), place)
             kind = "parameter" if isinstance(value, Parameter) else "tensor"
-            return {"kind": kind, "name": name, "requires_grad": value.requires_grad}
+            return {"kind": kind, "name": key, "requires_grad": value.requires_grad}
         if isinstance(value, str | int | None) or (type(value) is float and math.isfinite(value)):
             return value
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf" and value.itemsize <= 8:
@@ -65,6 +67,11 @@ class Writer:
         if isinstance(value, Module):
             # The state takes the module's own place, so that the file is also a state dict for other libraries.
             return {"kind": "module"} | {k: self.describe(v, place) for k, v in vars(SavedModule.of(value)).items()}
+        if name := kind_of(type(value), OBJECTS):
+            return {"kind": "object", "class": name, "state": self.describe(value.__getstate__(), place)}
+        if type(value).__name__ in _SPARSE and type(value).__module__.startswith("scipy.sparse"):
+            parts = {part: getattr(value, part) for part in ("data", "indices", "indptr", "shape")}
+            return {"kind": "sparse", "class": type(value).__name__, "parts": self.describe(parts, place)}
         for kind, (cls, simplified, _) in _SIMPLE.items():
             if isinstance(value, cls):
                 return {"kind": kind, "value": self.describe(simplified(value), place)}
@@ -106,8 +113,26 @@ class Reader:
                 return _DICTS[kind](self.make(items))
             case {"kind": "module", **fields}:
                 return self.restore(SavedModule(**{str(name): self.make(field) for name, field in fields.items()}))
+            case {"kind": "object", "class": name, "state": state}:
+                return _revived(class_of(name, OBJECTS), self.make(state))
+            case {"kind": "sparse", "class": name, "parts": parts} if name in _SPARSE:
+                return _sparse(name, **self.make(parts))
             case {"kind": kind, "value": value} if kind in _SIMPLE:
                 return _SIMPLE[kind][2](self.make(value))
             case dict():
                 raise FormatError.unknown(f"a value of kind {node.get('kind')!r}")
         return node
+
+
+def _revived(cls: type, state: dict[str, Any]) -> Any:
+    made: Any = object.__new__(cls)
+    getattr(made, "__setstate__", vars(made).update)(state)
+    return made
+
+
+def _sparse(name: str, data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> Any:
+    import scipy.sparse
+
+    matrix = getattr(scipy.sparse, name)((data, indices, indptr), shape=shape)
+    matrix.check_format()  # Native code trusts these indices.
+    return matrix
