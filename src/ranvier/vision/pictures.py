@@ -11,6 +11,8 @@ from ranvier.data import DataError
 
 Picture = Image.Image
 
+MOST_PIXELS = 150_000_000
+
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "F")
 _WHITE = {"I": 65535, "F": 1.0}  # In 16-bit and floating-point grey.
 
@@ -29,20 +31,24 @@ def to_picture(image: Array) -> Picture:
     return Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0))
 
 
-def read_picture(path: str | os.PathLike[str], *, small: bool = False) -> Picture:
+def read_picture(path: str | os.PathLike[str], *, at_least: int | None = None) -> Picture:
     """An image file as a viewer shows it: upright, in 8-bit RGB, and white where it is transparent.
 
-    With `small` a JPEG is still read to its end, but decoded faster, at an eighth of the size.
+    With `at_least` a JPEG is decoded faster, at as little as an eighth of its size, but with no side shorter than that.
     """
     try:
         with Image.open(path) as picture:
-            if small:
-                picture.draft(None, (1, 1))
+            if picture.width * picture.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            if at_least:
+                picture.draft(None, (at_least, at_least))
             ImageOps.exif_transpose(picture, in_place=True)
             return _as_rgb(picture)
+    except Image.DecompressionBombError:
+        raise DataError(f"Cannot read {path}: it has more than {MOST_PIXELS:,} pixels. Make it smaller.") from None
     except Exception as error:  # On damaged input, Pillow's decoders raise errors of many kinds.
-        reason = "it is not an image" if isinstance(error, UnidentifiedImageError) else error
-        raise DataError(f"Cannot read {path}: {reason}") from error
+        reason = "it is not an image" if isinstance(error, UnidentifiedImageError) else getattr(error, "strerror", None)
+        raise DataError(f"Cannot read {path}: {reason or error}") from error
 
 
 def _as_rgb(picture: Picture) -> Picture:

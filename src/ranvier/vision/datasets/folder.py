@@ -1,7 +1,6 @@
 """A user's own images, in a folder for each class."""
 
 import os
-import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,12 +12,10 @@ import numpy as np
 from ranvier.data import DataError
 from ranvier.utils.data import default_collate
 from ranvier.vision.datasets.base import VisionDataset
+from ranvier.vision.listing import PARTS, SUFFIXES, class_folders, files_in, part_folders, strays, wrong_suffix
 from ranvier.vision.pictures import Picture, read_picture, to_array
 from ranvier.vision.transforms.base import Step, transform_batch
 
-SUFFIXES = (".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-_LEFT_BY_SYSTEMS = {"__macosx", "__pycache__", "$recycle.bin", "@eadir", "desktop.ini", "thumbs.db"}
-_HELD_OUT = {"test", "testing", "val", "valid", "validation"}
 # Larger images gain nothing from being transformed together, and a batch of photographs would fill the memory.
 _MOST_PIXELS_IN_A_BATCHED_IMAGE = 128 * 128
 
@@ -42,15 +39,14 @@ class ImageFolder(VisionDataset):
         class_to_idx: Mapping[str, int] | None = None,
     ) -> None:
         super().__init__(root, transform, target_transform)
-        folders = _class_folders(Path(self.root))
+        folders = class_folders(Path(self.root))
         self.loader = loader
         self.class_to_idx = _numbering(Path(self.root), list(folders), class_to_idx)
         self.classes = sorted(self.class_to_idx, key=self.class_to_idx.__getitem__)
-        loose = [str(path) for path in _entries(Path(self.root)) if path.suffix.lower() in SUFFIXES and path.is_file()]
-        self.skipped = {path: f"{path} is not in the folder of a class" for path in loose}  # The reason, by path.
+        self.skipped = strays(Path(self.root))  # The reason, by path.
         self.samples: list[tuple[str, int]] = []
         for name, folder in folders.items():
-            paths = list(_files_in(folder))
+            paths = list(files_in(folder))
             paths = self._readable(paths) if is_valid_file is None else list(filter(is_valid_file, paths))
             if not paths and not allow_empty:
                 raise FileNotFoundError(
@@ -88,11 +84,11 @@ class ImageFolder(VisionDataset):
         return [path for path in paths if path not in self.skipped]
 
     def _fault(self, path: str) -> str | None:
-        if not path.lower().endswith(SUFFIXES):
-            return f"{path} does not have the suffix of an image"
+        if reason := wrong_suffix(path):
+            return reason
         try:
             if self.loader is read_picture:
-                read_picture(path, small=True)
+                read_picture(path, at_least=1)
         except DataError as error:
             return str(error)
         return None
@@ -104,40 +100,16 @@ def _is_small_rgb(picture: Any) -> bool:
     return picture.mode == "RGB" and picture.width * picture.height <= _MOST_PIXELS_IN_A_BATCHED_IMAGE
 
 
-def _entries(folder: Path) -> list[Path]:
-    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
-    return sorted((path for path in visible if path.name.lower() not in _LEFT_BY_SYSTEMS), key=lambda path: path.name)
-
-
-def _class_folders(root: Path) -> dict[str, Path]:
-    # macOS may spell an accented name with other code points than Windows and Linux do.
-    folders = {unicodedata.normalize("NFC", path.name): path for path in _entries(root) if path.is_dir()}
-    return dict(sorted(folders.items()))
-
-
-def _files_in(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
-    if (real := folder.resolve()) in above:
-        return  # A link back to a folder that holds this one.
-    entries = _entries(folder)
-    yield from (str(path) for path in entries if not path.is_dir())
-    for path in filter(Path.is_dir, entries):
-        yield from _files_in(path, above | {real})
-
-
 def _numbering(root: Path, names: list[str], given: Mapping[str, int] | None) -> dict[str, int]:
-    if not names:
-        raise FileNotFoundError(
-            f"{root} has no folders. Put the images of each class in one: {root / 'cat'}, and so on."
-        )
     if given is not None:
         if unknown := [name for name in names if name not in given]:
             raise ValueError(f"{root} has the classes {unknown}, which are not among {list(given)}.")
         return dict(given)
-    if root.name.lower() in _HELD_OUT:
-        for beside in _entries(root.parent):
-            trained = list(_class_folders(beside)) if beside.name.lower() in ("train", "training") else []
-            if set(names) < set(trained):
-                missing = [name for name in trained if name not in names]
-                warnings.warn(f"{root} lacks {missing}, so its classes are numbered as in {beside}.", stacklevel=3)
-                names = trained
+    is_held_out = PARTS.get(root.name.lower()) in ("validation", "test")
+    if is_held_out and (beside := part_folders(root.parent).get("train")):
+        trained = list(class_folders(beside))
+        if set(names) < set(trained):
+            missing = [name for name in trained if name not in names]
+            warnings.warn(f"{root} lacks {missing}, so its classes are numbered as in {beside}.", stacklevel=3)
+            names = trained
     return {name: number for number, name in enumerate(names)}
