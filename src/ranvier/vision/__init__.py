@@ -1,6 +1,6 @@
-"""Image data sets and transforms, under torchvision's names."""
+"""Image data sets, transforms and models, under torchvision's names."""
 
-from ranvier.vision import datasets, io, transforms, utils
+from ranvier.vision import datasets, io, models, photos, transforms, utils
 from ranvier.vision.augment import Augment
 
-__all__ = ["Augment", "datasets", "io", "transforms", "utils"]
+__all__ = ["Augment", "datasets", "io", "models", "photos", "transforms", "utils"]
