@@ -1,4 +1,5 @@
 import builtins
+import time
 
 import pytest
 
@@ -51,3 +52,11 @@ def test_a_notebook_gets_a_rewritten_line_on_standard_output(capsys, monkeypatch
 def test_progress_can_be_turned_off(capsys):
     train(progress=False)
     assert capsys.readouterr() == ("", "")
+
+
+def test_a_long_run_says_once_how_long_the_rest_will_take(capsys, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    train(epochs=61, callbacks=lambda _: clock.append(clock.pop() + 10))
+    told = [line for line in capsys.readouterr().err.splitlines() if "pace" in line]
+    assert told == ["At this pace, training will take about 10 minutes more."]

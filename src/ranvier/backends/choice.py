@@ -20,10 +20,11 @@ class Runnable(Protocol):
     # For each argument whose layout the graph leaves open and the back end has chosen, that layout.
     layouts: dict[int, Layout]
 
-    def run(self, arrays: tuple[Array, ...]) -> bool:
+    def run(self, arrays: tuple[Array, ...], stamp: object = None) -> bool:
         """Given the graph's inputs and then arrays for its outputs, fill the outputs and update the state.
 
-        If the graph's condition fails, return False with the state as it was.
+        If the graph's condition fails, return False with the state as it was. A `stamp` equal to the last call's
+        promises that the graph's steady inputs have not changed.
         """
 
 

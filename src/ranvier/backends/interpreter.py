@@ -13,7 +13,7 @@ class Interpreter:
         self.graph = graph
         self.layouts: dict[int, Layout] = {}
 
-    def run(self, arrays: tuple[Array, ...]) -> bool:
+    def run(self, arrays: tuple[Array, ...], stamp: object = None) -> bool:
         graph, count = self.graph, len(self.graph.inputs)
         values = graph.evaluate(arrays[:count])
         if graph.condition is not None and not values.pop():

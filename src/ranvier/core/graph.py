@@ -105,6 +105,7 @@ class Graph:
     free: frozenset[int] = frozenset()
     strides: tuple[tuple[int, tuple[int, ...]], ...] = ()
     precision: str = "float32"  # Or "bfloat16", to which the factors of large products may then be rounded.
+    steady: frozenset[int] = frozenset()  # Inputs that seldom change from one call to the next.
 
     @property
     def roots(self) -> list[Node]:
@@ -128,6 +129,7 @@ class Graph:
                 self.free,
                 self.strides,
                 self.precision,
+                self.steady,
                 tuple(position for position, _ in self.updates),
             ),
         )

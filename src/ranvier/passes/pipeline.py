@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ranvier.core.graph import Graph
 from ranvier.passes.decompose import decompose
 from ranvier.passes.fuse import fuse
+from ranvier.passes.hoist import hoist
 from ranvier.passes.kernels import Task
 from ranvier.passes.lookups import multiply_tables_first
 from ranvier.passes.lower import lower
@@ -21,6 +22,7 @@ class Plan(NamedTuple):
     status: Buffer | None  # Holds the graph's condition.
     offsets: dict[Buffer, int]  # Of all scratch, in an arena that starts out as zeros.
     arena_bytes: int
+    prepared: int  # This many of the first tasks need to run again only when a steady input has changed.
 
 
 def plan(graph: Graph, lanes: int, threads: int = 1, bfloat16: bool = False) -> Plan:
@@ -28,5 +30,8 @@ def plan(graph: Graph, lanes: int, threads: int = 1, bfloat16: bool = False) -> 
     graph = multiply_tables_first(simplify(graph))
     tasks, arguments, status = lower(simplify(decompose(graph, lanes, bfloat16)), lanes, bfloat16)
     lasting = {status} if status else set()
-    tasks = fuse(tasks, lasting)
-    return Plan(tasks, arguments, status, *plan_memory(tasks, lasting, threads))
+    steady = {buffer for position in graph.steady if (buffer := arguments[position].buffer)}
+    early, late = hoist(fuse(tasks, lasting), steady, status)
+    lasting |= set().union(*(task.writes for task in early)) & set().union(*(task.reads for task in late))
+    tasks = early + late
+    return Plan(tasks, arguments, status, *plan_memory(tasks, lasting, threads), len(early))

@@ -86,6 +86,7 @@ class Replay:
         inputs = (*effects.nodes, *(c.node for c in recording.arguments), *trace.numbers.values(), *trace.constants)
         conditions = [Node(RESHAPE, check.holds, shape=()) for check in self._checks]
         last = len(inputs) + len(self._outputs)
+        constants = range(len(inputs) - len(trace.constants), len(inputs))
         graph = Graph(
             inputs,
             tuple(self._outputs),
@@ -96,6 +97,7 @@ class Replay:
             ),
             tuple((n, t._layout.strides) for n, t in enumerate(effects.tensors()) if isinstance(t._layout, Layout)),
             self._precision,
+            frozenset(() if effects.new_values else [*range(len(effects.nodes)), *constants]),
         )
         if any(node.primitive is INPUT for node in ancestors(graph.roots, stop=inputs)):
             raise TraceError(
@@ -149,7 +151,7 @@ class Replay:
             for tensor in settled.viewed:
                 tensor._version += 1
             arrays = self.bind(settled.arrays, arguments, numbers)
-            if not self.program.run(arrays):
+            if not settled.run(self.program, arrays):
                 raise self._failure(arrays)
         else:
             arrays = self._run_afresh(arguments, numbers)
@@ -183,7 +185,7 @@ class Replay:
         if numbers is None or settled.viewed or not settled.is_untouched():
             return None
         result = self._allocators[0]()
-        if not self.program.run(given := (*arrays, *numbers.arrays, result)):
+        if not settled.run(self.program, given := (*arrays, *numbers.arrays, result)):
             raise self._failure(given)
         return cell.wrap(result)
 

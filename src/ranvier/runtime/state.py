@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ranvier.backends.choice import Runnable
 from ranvier.backends.memory import Layout
 from ranvier.core import cell
 from ranvier.core.graph import Array, Node
@@ -12,6 +13,7 @@ from ranvier.runtime.places import Guard, field_of
 
 CALLS_TO_SETTLE = 50  # Settling takes about as long as that many bindings.
 _ANY = object()  # In place of a layout, for a program that takes whatever it is given.
+_latest_write = object()
 Copies = list[tuple[Tensor, Array]]
 
 
@@ -50,15 +52,27 @@ class Settled:
 
     def __init__(self, tensors: list[Tensor], first_written: int, gradient_owners: list[Tensor]) -> None:
         written = tensors[first_written:]
+        self._writes, self._mark = bool(written), object()
         self.arrays = [tensor._value for tensor in tensors]
         self.viewed = [tensor for tensor in written if tensor._viewed_as or tensor._origin or tensor._detached_as]
         for tensor in written:
             tensor._shared = tensor._shared or False  # An empty set of loans could fill up unnoticed.
         places = [field_of(tensor, "_value") for tensor in tensors]
         places += [field_of(tensor, name) for tensor in written for name in ("_shared", "_viewed_as")]
+        places += [] if written else [field_of(tensor, "_version") for tensor in tensors]
         places += [field_of(owner, name) for owner in gradient_owners for name in ("_grad", "_spare_grad")]
         is_lent = any(tensor._shared for tensor in written)  # By another thread, just now.
         self.is_untouched = (lambda: False) if is_lent else Guard(places).is_identical
+
+    def run(self, program: Runnable, arrays: tuple[Array, ...]) -> bool:
+        """These calls raise no version, so one that writes voids what every program has prepared from weights."""
+        global _latest_write
+        if not self._writes:
+            return program.run(arrays, (self._mark, _latest_write))
+        try:
+            return program.run(arrays)
+        finally:
+            _latest_write = object()
 
 
 def _arranged(tensor: Tensor, layout: Any, is_written: bool) -> Array:

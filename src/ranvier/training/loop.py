@@ -135,7 +135,9 @@ class Loop:
             if now >= self.deadline and place.batch != count:
                 return False
             if now >= self.next_showing:
-                self.progress.advance(place.epoch + place.batch / (count or math.inf), self.objective.means()["loss"])
+                done = place.epoch + place.batch / (count or math.inf)
+                self.progress.advance(done, self.objective.means()["loss"])
+                self.progress.foretell(done, self.deadline)
                 self.next_showing = now + self.progress.interval
         if not place.batch:
             raise ValueError("The DataLoader gave no batches. Is it empty, or smaller than one batch with drop_last?")

@@ -6,6 +6,14 @@ from typing import Self
 
 from ranvier.report.table import printable
 
+_SECONDS_TO_JUDGE_PACE = 3
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} minutes" if seconds < 6000 else f"{seconds / 3600:.1f} hours"
+
 
 class Progress:
     """Shows nothing, and defines what the others are told."""
@@ -16,6 +24,8 @@ class Progress:
         self.epochs = epochs
         self.started = self.last_line = time.monotonic()
         self.held_back: dict[str, float] | None = None
+        self._first: tuple[float, float] | None = None  # The time and the epochs done, once compiling is over.
+        self._has_foretold = False
 
     def __enter__(self) -> Self:
         return self
@@ -37,6 +47,15 @@ class Progress:
     def advance(self, done: float, loss: float) -> None:
         """Show that `done` epochs, with a fraction, are over."""
 
+    def foretell(self, done: float, deadline: float) -> None:
+        """Say once how long the rest should take, from the pace of the first seconds."""
+        now = time.monotonic()
+        began, before = self._first = self._first or (now, done)
+        if not self._has_foretold and now - began >= _SECONDS_TO_JUDGE_PACE and done > before:
+            self._has_foretold = True
+            seconds = min((self.epochs - done) * (now - began) / (done - before), deadline - now)
+            self.say(f"At this pace, training will take about {duration(seconds)} more.")
+
     def epoch_ended(self, figures: dict[str, float]) -> None:
         """Give an epoch its line, though of very many short epochs only some."""
         self.held_back = figures
@@ -48,13 +67,14 @@ class Progress:
 
 
 class _Log(Progress):
-    interval = 30
+    interval = 1
 
     def say(self, line: str) -> None:
         print(line, file=sys.stderr, flush=True)
 
     def advance(self, done: float, loss: float) -> None:
-        if time.monotonic() - self.last_line > 10:
+        if time.monotonic() - self.last_line > 30:
+            self.last_line = time.monotonic()
             self.say(self._status(done, loss))
 
 

@@ -48,24 +48,24 @@ def _describe(task: Task) -> str:
 
 
 def time_stages(program: Program, arrays: tuple[Array, ...]) -> list[Timing]:
-    """The median time of each stage, run in order, so that each finds the cache as it would in a whole call."""
+    """The median time of each stage of a repeated call, run in order, so that each finds the cache as it then would."""
     count = len(program.tasks)
-    stages = [[program.segment(n, n + (not isinstance(task, HostCall)))] for n, task in enumerate(program.tasks)]
-    nothing = [program.segment(count, count)]
+    stages = [program.segment(n, n + (not isinstance(task, HostCall))) for n, task in enumerate(program.tasks)]
+    nothing = program.segment(count, count)
     runs: list[list[float]] = []
     deadline = time.perf_counter() + _SECONDS
     while len(runs) < _FEWEST_RUNS or (len(runs) < _MOST_RUNS and time.perf_counter() < deadline):
         runs.append([])
-        for segments in (*stages, nothing):
+        for segment in (*stages, nothing):
             began = time.perf_counter()
-            program.run(arrays, segments)
+            program.run_part(arrays, segment)
             runs[-1].append(time.perf_counter() - began)
     *medians, overhead = np.median(runs, axis=0)
     flops = [sum(2 * math.prod(k.shape + k.depth) for k in _kernels(task) if k.is_product) for task in program.tasks]
     return [
         Timing(_describe(task), max(seconds - overhead, 1e-8), work, tasks)
         for task, seconds, work, tasks in zip(program.tasks, medians, flops, program.task_counts)
-    ]
+    ][program.prepared :]
 
 
 @cache

@@ -42,7 +42,7 @@ class Program:
         self.machine = machine
         self._threads = threads.team().threads
         planned = plan(graph, machine.lanes, self._threads, bfloat16 and machine.has_bfloat16)
-        self.tasks, arguments, status, self._offsets, size = planned
+        self.tasks, arguments, status, self._offsets, size, self.prepared = planned
         nodes = [*graph.inputs, *graph.outputs]
         self.layouts = {n: layout(nodes[n].shape, nodes[n].dtype, arguments[n].strides) for n in graph.free}
         self._arguments = len(arguments)
@@ -54,7 +54,11 @@ class Program:
         self._is_parallel = self._threads > 1 and max(self.task_counts, default=0) > 1
         self._pace = Pace() if self._is_parallel and self._cycles < _SHORT_PROGRAM else None
         stops = [number for number, task in enumerate(self.tasks) if isinstance(task, HostCall)]
-        self._segments = [self.segment(a + 1, b) for a, b in zip([-1, *stops], [*stops, len(self.tasks)])]
+        self._whole, self._rest = (
+            [self.segment(a + 1, b) for a, b in zip([first - 1, *stops], [*stops, len(self.tasks)])]
+            for first in (0, self.prepared)
+        )
+        self._stamp: object = None  # Of the steady inputs from which the prepared buffers were filled.
         self._native, self._alone = threads.native().run, threads.alone()
         self.lock = threading.Lock()
         _programs.add(self)
@@ -87,20 +91,28 @@ class Program:
         following: Task | None = self.tasks[stop] if stop < len(self.tasks) else None
         return _Segment(call, call.ctypes.data, following if isinstance(following, HostCall) else None)
 
-    def run(self, arrays: tuple[Array, ...], segments: list[_Segment] | None = None) -> bool:
+    def run(self, arrays: tuple[Array, ...], stamp: object = None) -> bool:
         with self.lock:
-            pace = self._pace
-            if pace is None or segments is not None:
-                return (self._share if self._is_parallel else self._run)(arrays, segments)
-            if pace.untimed:
+            segments = self._whole if stamp is None or stamp != self._stamp else self._rest
+            pace, self._stamp = self._pace, None
+            if pace is None:
+                has_succeeded = (self._share if self._is_parallel else self._run)(arrays, segments)
+            elif pace.untimed:
                 pace.untimed -= 1
-                return (self._share if pace.shares else self._run)(arrays, None)
-            began = perf_counter()
-            has_succeeded = (self._share if pace.shares else self._run)(arrays, None)
-            pace.note(perf_counter() - began)
+                has_succeeded = (self._share if pace.shares else self._run)(arrays, segments)
+            else:
+                began = perf_counter()
+                has_succeeded = (self._share if pace.shares else self._run)(arrays, segments)
+                pace.note(perf_counter() - began)
+            self._stamp = stamp
             return has_succeeded
 
-    def _share(self, arrays: tuple[Array, ...], segments: list[_Segment] | None) -> bool:
+    def run_part(self, arrays: tuple[Array, ...], segment: _Segment) -> None:
+        with self.lock:
+            self._stamp = None
+            (self._share if self._is_parallel else self._run)(arrays, [segment])
+
+    def _share(self, arrays: tuple[Array, ...], segments: list[_Segment]) -> bool:
         team = threads.team()
         if team.lock.locked() or team.threads > self._threads:
             return self._run(arrays, segments)
@@ -109,10 +121,8 @@ class Program:
                 team.wake()
             return self._run(arrays, segments, team)
 
-    def _run(
-        self, arrays: tuple[Array, ...], segments: list[_Segment] | None, team: threads.Team | None = None
-    ) -> bool:
-        for _, call, host in segments or self._segments:
+    def _run(self, arrays: tuple[Array, ...], segments: list[_Segment], team: threads.Team | None = None) -> bool:
+        for _, call, host in segments:
             if self._native((team or self._alone).address, call, arrays):
                 return False
             if host is not None:
