@@ -234,19 +234,8 @@ broadcast_to, detach, is_floating_point, numel = Tensor.expand, Tensor.detach, T
 _executor.install(lambda: importlib.import_module("ranvier.runtime.eager").execute)
 
 # These load on first use, so that `import ranvier` costs little more than NumPy.
-_PACKAGES = {
-    "backends",
-    "classic",
-    "data",
-    "distributions",
-    "estimators",
-    "io",
-    "nn",
-    "optim",
-    "training",
-    "utils",
-    "vision",
-}
+_PACKAGES = {name: name for name in ("backends", "data", "distributions", "io", "nn", "optim", "training", "utils")}
+_PACKAGES |= {name: name for name in ("classic", "estimators", "studies", "vision")} | {"onnx": "io.onnx"}
 _HOMES = {"compile": "runtime", "save": "io", "load": "io"} | dict.fromkeys(
     ["fit", "mc_dropout", "predict", "summary"], "training"
 )
@@ -254,7 +243,7 @@ _HOMES = {"compile": "runtime", "save": "io", "load": "io"} | dict.fromkeys(
 
 def __getattr__(name: str) -> Any:
     if name in _PACKAGES:
-        return importlib.import_module(f"ranvier.{name}")
+        return importlib.import_module(f"ranvier.{_PACKAGES[name]}")
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("ranvier")
     if name not in _HOMES:

@@ -61,7 +61,8 @@ class RunFolder(Generic[Settings]):
         if settings.resume:
             self.settings = self._as_begun(settings)
         elif any(file.exists() for file in (self.result, self.model, self.report, self.checkpoint)):
-            raise RunFolderError(f"{self.path} already holds a run. Choose another --out, or go on with --resume.")
+            offer = ", or go on with --resume" if self.checkpoint.exists() else ""
+            raise RunFolderError(f"{self.path} already holds a run. Choose another --out{offer}.")
 
     @property
     def result(self) -> Path:

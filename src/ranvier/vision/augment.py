@@ -39,11 +39,9 @@ class Augment:
             degrees = rng.uniform(-self.rotate, self.rotate, len(images))
             scales = rng.uniform(1 - self.resize, 1 + self.resize, (len(images), 1, 1))
             images = pixels.warp(images, scales * pixels.rotations(degrees), smooth=True, fill=self.fill)
-        if self.shift:
-            images = pixels.pad(images, self.shift, self.shift, self.shift, self.shift, self.fill)
-        if images.shape[2:] != size:
-            images = pixels.random_crop(images, size, rng)
-        return pixels.random_flip(images, -1, 0.5, rng) if self.flip else images
+        if self.shift or self.flip or images.shape[2:] != size:
+            images = pixels.random_crop(images, size, rng, self.shift, self.fill, self.flip)
+        return images
 
     def centre(self, images: Array) -> Array:
         """Images for evaluation, of the size that training sees: the central window if `crop` is set."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from PIL import Image
 
 from ranvier.core.errors import ShapeError
@@ -27,26 +26,38 @@ def as_type(values: Array, dtype: np.dtype[Any]) -> Array:
     return (np.rint(values) if values.dtype.kind == "f" != dtype.kind else values).astype(dtype, copy=False)
 
 
+def by_channel(fill: Fill, images: Array) -> Array:
+    values, channels = np.array(fill, images.dtype).reshape(-1), images.shape[1]
+    if len(values) not in (1, channels):
+        raise ShapeError(f"fill is one value or one for each of the {channels} channels, but got {fill!r}.")
+    return values.repeat(channels // len(values))
+
+
 def pad(images: Array, left: int, top: int, right: int, bottom: int, fill: Fill = 0, mode: Any = "constant") -> Array:
     if mode != "constant":
         return np.pad(images, [(0, 0), (0, 0), (top, bottom), (left, right)], mode)
     count, channels, height, width = images.shape
-    values = np.array(fill, images.dtype).reshape(-1, 1, 1)
-    if len(values) not in (1, channels):
-        raise ShapeError(f"fill is one value or one for each of the {channels} channels, but got {fill!r}.")
+    values = by_channel(fill, images).reshape(-1, 1, 1)
     # np.pad takes longer to read its arguments than this takes to pad a batch.
     padded = np.full((count, channels, top + height + bottom, left + width + right), values)
     padded[:, :, top : top + height, left : left + width] = images
     return padded
 
 
-def random_crop(images: Array, size: Size, rng: np.random.Generator) -> Array:
-    """A window of `size` from a different place in each image."""
-    count, channels = images.shape[:2]
-    rows, columns = (room + 1 for room in spare(images.shape[2:], size))
-    windows = as_strided(images, (count, channels, rows, columns, *size), images.strides + images.strides[2:])
-    tops, lefts = np.divmod(rng.integers(rows * columns, size=count), columns)
-    return np.ascontiguousarray(windows[np.arange(count), :, tops, lefts])
+def random_crop(
+    images: Array, size: Size, rng: np.random.Generator, border: int = 0, fill: Fill = 0, flip: bool = False
+) -> Array:
+    """A window of `size` from a different place in each image and its `border` of `fill`. `flip` mirrors half."""
+    from ranvier.vision.windows import copy_windows  # Loads Numba.
+
+    count, channels, height, width = images.shape
+    rows, columns = spare((height + 2 * border, width + 2 * border), size)
+    tops, lefts = np.divmod(rng.integers((rows + 1) * (columns + 1), size=count), columns + 1)
+    mirrored = rng.random(count) < 0.5 if flip else np.zeros(count, bool)
+    out, bits = np.empty((count, channels, *size), images.dtype), f"u{images.itemsize}"  # One kernel for each width.
+    source, values = np.ascontiguousarray(images).view(bits), by_channel(fill, images).view(bits)
+    copy_windows(source, tops - border, lefts - border, mirrored, values, out.view(bits))
+    return out
 
 
 def centre_crop(images: Array, size: Size) -> Array:
