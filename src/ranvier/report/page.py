@@ -7,7 +7,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ranvier.io.atomic import replacing
 from ranvier.report.table import Table
@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PIXELS_PER_INCH = 96  # On the page. Pictures are drawn finer, for dense screens.
+
+
+def _address(image: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,34 @@ class Picture:
     def address(self) -> str:
         png = io.BytesIO()
         self.figure.savefig(png, format="png", dpi=1.5 * _PIXELS_PER_INCH)
-        return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+        return _address(png.getvalue(), "png")
 
 
-Section = str | Table | Picture  # A string is a paragraph.
+@dataclass(frozen=True)
+class Animation:
+    """A moving picture under a heading, shown `width` pixels wide."""
+
+    title: str
+    image: bytes
+    kind: Literal["gif", "webp"]
+    width: int
+    caption: str
+
+    @property
+    def address(self) -> str:
+        return _address(self.image, self.kind)
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Text under a heading, with its spaces and line breaks kept."""
+
+    title: str
+    text: str
+    caption: str = ""
+
+
+Section = str | Table | Picture | Animation | Passage  # A string is a paragraph.
 
 
 def render(template: str, **values: Any) -> str:

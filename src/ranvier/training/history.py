@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ranvier.io.atomic import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from ranvier.nn import Module
 
 
 class History(dict[str, list[float]]):
@@ -42,3 +45,21 @@ class History(dict[str, list[float]]):
         with replacing(path) as temporary:
             figure.savefig(temporary, format=temporary.suffix[1:] or "png", dpi=144)
         return figure
+
+    def report(
+        self,
+        path: str | Path,
+        model: Module | None = None,
+        *,
+        train: tuple[Any, Any] | None = None,
+        test: tuple[Any, Any] | None = None,
+        classes: Sequence[object] | None = None,
+    ) -> None:
+        """Write the HTML report: the curves, and whether the run over- or underfits.
+
+        With the `model` and pairs (x, y) for `train` and `test`, it also has the test figures beside a trivial and a
+        linear baseline, and the model's mistakes. `classes` are the names of the labels.
+        """
+        from ranvier.training.reporting import write_history
+
+        write_history(path, self, model, train, test, classes)
