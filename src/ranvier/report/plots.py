@@ -14,11 +14,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from ranvier.core.graph import Array
 from ranvier.report.table import printable
 
-_WIDTH = 9  # Inches.
+WIDTH = 9  # Inches.
 _LONGEST_LABEL = 24
 _MOST_CLASSES_NAMED = 30
 
-_styled = matplotlib.rc_context(
+styled = matplotlib.rc_context(
     {
         "text.parse_math": False,  # A label such as "$5 to $10" is not a formula.
         "text.usetex": False,
@@ -35,7 +35,7 @@ def _label(text: object) -> str:
     return shown if len(shown) <= _LONGEST_LABEL else f"{shown[: _LONGEST_LABEL - 1]}…"
 
 
-@_styled
+@styled
 def learning_curves(
     history: Mapping[str, Sequence[float]], best_epoch: float | None = None, figure: Figure | None = None
 ) -> Figure:
@@ -46,7 +46,7 @@ def learning_curves(
     epochs, columns = history["epoch"], min(len(names), 2)
     rows = math.ceil(len(names) / columns)
     figure = figure or Figure()
-    figure.set(size_inches=(_WIDTH if columns > 1 else 6, 3.3 * rows), layout_engine="constrained")
+    figure.set(size_inches=(WIDTH if columns > 1 else 6, 3.3 * rows), layout_engine="constrained")
     for place, name in enumerate(names, 1):
         axes = figure.add_subplot(rows, columns, place, xlabel="epoch", title=_label(name))
         curves = {"training": history[name], "validation": history.get(f"val_{name}")}
@@ -68,7 +68,7 @@ def learning_curves(
     return figure
 
 
-@_styled
+@styled
 def confusion_matrix(labels: Array, guesses: Array, classes: Sequence[object]) -> Figure:
     """How often each class was taken for each other. `labels` and `guesses` are places in `classes`."""
     size = len(classes)
@@ -93,14 +93,14 @@ def confusion_matrix(labels: Array, guesses: Array, classes: Sequence[object]) -
     return figure
 
 
-@_styled
+@styled
 def image_grid(images: Array, captions: Sequence[str] = (), columns: int = 8, signed: bool = False) -> Figure:
     """Grey or colour (N, C, H, W) images on one scale. With `signed`, as for filters, red is above 0 and blue below."""
     rows = max(1, math.ceil(len(images) / columns))
     letters = 112 // columns
     wrapped = ["\n".join(textwrap.fill(_label(line), letters) for line in text.split("\n")) for text in captions]
     caption_height = 0.17 * max((text.count("\n") + 1 for text in wrapped), default=0)
-    figure = Figure((_WIDTH, rows * (_WIDTH / columns + caption_height)))
+    figure = Figure((WIDTH, rows * (WIDTH / columns + caption_height)))
     figure.set_layout_engine("constrained", wspace=0.05)
     low, high = float(images.min(initial=0)), float(images.max(initial=0))
     if signed:
@@ -121,3 +121,29 @@ def worst_mistakes(images: Array, labels: Array, scores: Array, classes: Sequenc
     wrong = np.flatnonzero(guesses != labels)
     worst = wrong[np.argsort(-margins[wrong], kind="stable")[:most]]
     return image_grid(images[worst], [f"{classes[labels[row]]}\nas {classes[guesses[row]]}" for row in worst])
+
+
+@styled
+def image_rows(rows: Array, names: Sequence[str] = ()) -> Figure:
+    """Grey images from 0 to 1, of shape (rows, columns, 1, H, W), side by side and with a name for each row."""
+    count, columns, _, height, width = rows.shape
+    spaced = np.pad(rows[:, :, 0], [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=1)
+    room = WIDTH - (1.3 if names else 0)
+    figure = Figure((WIDTH, room * count * (height + 2) / (columns * (width + 2)) + 0.1), layout="constrained")
+    axes = figure.add_subplot(frame_on=False, xticks=[])
+    axes.imshow(np.block([list(row) for row in spaced]), "gray", vmin=0, vmax=1, interpolation="nearest")
+    axes.set_yticks((np.arange(len(names)) + 0.5) * (height + 2), [_label(name) for name in names])
+    axes.tick_params(length=0)
+    return figure
+
+
+@styled
+def class_shares(epochs: Sequence[float], shares: Mapping[str, Sequence[float]]) -> Figure:
+    """Each class's share of the whole by epoch, as bands on top of one another."""
+    figure = Figure((WIDTH, 3.6), layout="constrained")
+    axes = figure.add_subplot(xlabel="epoch", ylabel="share of samples", ylim=(0, 1), xmargin=0)
+    axes.stackplot(epochs, *shares.values(), labels=[_label(name) for name in shares], edgecolor="white")
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside right center", reverse=True)
+    return figure
