@@ -49,6 +49,6 @@ def call_with_model(command: str, function: str, summary: str, arguments: Sequen
     offered = getattr(_home(model), function, None)
     if offered is None:
         raise ValueError(
-            f"{path} holds a {type(model).__name__}, which ranvier {command} cannot use. Open it in Python with rv.load."
+            f"{path} holds a {type(model).__name__}, which ranvier {command} cannot use. In Python, use rv.load."
         )
     call(f"ranvier {command} MODEL", _given(model, offered), arguments[1:])
