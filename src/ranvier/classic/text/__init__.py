@@ -1,0 +1,1 @@
+"""Reading text too large to split in Python: files in blocks, and a number for each distinct name in them."""
