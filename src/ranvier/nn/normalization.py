@@ -135,7 +135,8 @@ def local_response_norm(input: Input, size: int, alpha: float = 1e-4, beta: floa
     if x.ndim < 3:
         raise ShapeError(f"local_response_norm expects (batch, channels, ...) maps, but got shape {x.shape}.")
     squares = pad(x * x, (0, 0) * (x.ndim - 2) + (size // 2, (size - 1) // 2))
-    return x / (k + alpha * squares.unfold(1, size, 1).mean(-1)) ** beta
+    # Several times faster than a general power, which has to allow for a negative base.
+    return x * (-beta * (k + alpha * squares.unfold(1, size, 1).mean(-1)).log()).exp()
 
 
 def normalize(input: Input, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:

@@ -34,8 +34,12 @@ class Run(Generic[Settings]):
             console.print(printable(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str))
             console.line()
 
-    def fit(self, model: Module, x: Any, y: Any = None, **options: Any) -> History:
-        """`rv.fit` with the run's checkpoint and time limit. The model is saved even if training is interrupted."""
+    def fit(self, model: Module, x: Any, y: Any = None, *, keep: Module | None = None, **options: Any) -> History:
+        """`rv.fit` with the run's checkpoint and time limit. The model is saved even if training is interrupted.
+
+        `keep` is the part of the model to save, if not all of it.
+        """
+        keep = model if keep is None else keep
         folder, limit = self.folder, self.settings.time_limit
         folder.claim()
         try:
@@ -49,11 +53,11 @@ class Run(Generic[Settings]):
                 state = load(folder.checkpoint)
                 model.load_state_dict(state["best"]["weights"] or state["model"])
                 self.history = History(state["history"])
-            save(model, folder.model)
+            save(keep, folder.model)
             folder.record("interrupted", history=self.history, metrics={})
             interrupt.add_note(f"Saved in {folder.path}. {self._how_to_resume}")
             raise
-        save(model, folder.model)
+        save(keep, folder.model)
         return self.history
 
     @property
