@@ -1,0 +1,161 @@
+"""A first pass over a whole file, to learn what each column holds and how this file spells it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ranvier.core.graph import Array
+from ranvier.data.errors import DataError
+from ranvier.data.table_format import Format
+from ranvier.data.tables.files import TableFile
+from ranvier.data.tables.names import name_key, tidy
+from ranvier.data.tables.notation import NOTATIONS, Notation, is_blank
+
+_DATE_NAME = re.compile(r"\b(date|datum|fecha)\b")  # Under such a name, 45322 and 20240131 are dates.
+_FEW = 20  # A column with so few values loses little by being read as categories.
+
+
+class Cell(NamedTuple):
+    line: int
+    text: str
+
+
+class Distinct:
+    """One column of a chunk, as its different cells. Parsing those alone is most of the reader's speed."""
+
+    def __init__(self, column: pd.Series) -> None:
+        self.lines = column.index
+        self.codes, self.cells = pd.factorize(column.to_numpy(), use_na_sentinel=False)
+
+    def first(self, chosen: Array) -> Cell | None:
+        if not chosen.any():
+            return None
+        place = chosen.argmax()
+        return Cell(int(self.lines[(self.codes == place).argmax()]), tidy(self.cells[place])[:60])
+
+    def count(self, chosen: Array) -> int:
+        return int(chosen[self.codes].sum())
+
+
+@dataclass
+class Evidence:
+    """How a column reads as numbers, or as dates."""
+
+    notation: Notation
+    readable: int = 0
+    strays: int = 0
+    first_stray: Cell | None = None
+    blanks: set[str] = field(default_factory=set)
+    proofs: dict[str, Cell] = field(default_factory=dict)  # For each spelling, a cell that only it can read.
+    doubt: Cell | None = None  # A cell that the two spellings read differently.
+
+    @property
+    def share(self) -> float:
+        return self.readable / max(self.readable + self.strays, 1)
+
+    def add(self, column: Distinct) -> None:
+        likely, other = sorted(self.notation.spellings, key=lambda spelling: spelling not in self.proofs)
+        one = self.notation.parse(column.cells, likely)
+        two, unsure = one.copy(), np.isnan(one) if self.proofs else slice(None)
+        two[unsure] = self.notation.parse(column.cells[unsure], other)
+        by_one, by_two = ~np.isnan(one), ~np.isnan(two)
+        for spelling, alone in ((likely, by_one & ~by_two), (other, by_two & ~by_one)):
+            if cell := column.first(alone):
+                self.proofs.setdefault(spelling, cell)
+        self.doubt = self.doubt or column.first(by_one & by_two & (one != two))
+        strays = ~(by_one | by_two)
+        blanks = np.array([place for place in np.flatnonzero(strays) if is_blank(column.cells[place])], int)
+        self.blanks.update(map(tidy, column.cells[blanks]))
+        strays[blanks] = False
+        self.readable += column.count(by_one | by_two)
+        self.strays += column.count(strays)
+        self.first_stray = self.first_stray or column.first(strays)
+
+
+def _likely_kinds(name: str) -> tuple[str, str]:
+    return ("date", "number") if _DATE_NAME.search(name_key(name)) else ("number", "date")
+
+
+class Survey:
+    """Looks at the columns in `kinds`. Where a kind is None, it finds one."""
+
+    def __init__(self, file: TableFile, kinds: Mapping[str, str | None]) -> None:
+        self.file, self.given, self.rows = file, kinds, 0
+        self.evidence = {
+            name: {each: Evidence(NOTATIONS[each]) for each in _likely_kinds(name) if kind in (None, each)}
+            for name, kind in kinds.items()
+        }
+        self.samples: dict[str, set[object]] = {name: set() for name in kinds}
+        for chunk in file.chunks():
+            self.rows += len(chunk)
+            for name, readings in self.evidence.items():
+                if readings:
+                    self._add(name, Distinct(chunk[name]))
+        self.kinds = {name: kind or self._kind_of(name) for name, kind in kinds.items()}
+
+    def _add(self, name: str, column: Distinct) -> None:
+        if len(self.samples[name]) <= _FEW:
+            self.samples[name].update(column.cells[: _FEW + 1])
+        for evidence in self.evidence[name].values():
+            if self.given[name] or evidence.strays < 1000 or evidence.share > 0.1:
+                evidence.add(column)
+                if evidence.share > 0.9 and evidence.readable > _FEW:
+                    break
+
+    def _kind_of(self, name: str) -> str:
+        for kind, evidence in self.evidence[name].items():
+            if evidence.readable and not evidence.strays:
+                return kind
+        if len(self.samples[name]) > _FEW:
+            for kind, evidence in self.evidence[name].items():
+                if evidence.share >= 0.9:
+                    return kind
+        return "category"
+
+    def blank_words(self) -> set[str]:
+        """The words with which this file marks a missing number or date."""
+        return {word for name, kind in self.kinds.items() if kind in NOTATIONS for word in self._of(name).blanks}
+
+    def _of(self, name: str) -> Evidence:
+        return self.evidence[name][self.kinds[name]]
+
+    def refuse_strays(self, name: str, advice: str) -> None:
+        evidence = self._of(name)
+        if stray := evidence.first_stray:
+            others = f" Nor are {evidence.strays - 1:,} more of its cells." if evidence.strays > 1 else ""
+            raise DataError(
+                f"{self.file.place(stray.line)}: {stray.text!r} in the column {name!r} is not a {self.kinds[name]}."
+                f"{others} {advice}"
+            )
+
+    def proven(self, kind: str) -> str | None:
+        """The spelling of numbers, or of dates, if some column shows it and none disagrees."""
+        shown = {each for name in self.kinds if self.kinds[name] == kind for each in self._of(name).proofs}
+        return shown.pop() if len(shown) == 1 else None
+
+    def spelling(self, name: str, form: Format, earlier: str | None = None) -> str:
+        """The one spelling in which every chunk of a column is read. `earlier` is that of a file like this one."""
+        evidence, kind = self._of(name), self.kinds[name]
+        option, (first, second) = evidence.notation.option, evidence.notation.spellings
+        if len(evidence.proofs) == 2:
+            one, two = sorted(evidence.proofs.values())
+            raise DataError(
+                f"{self.file.place(two.line)}: the column {name!r} has {two.text!r}, but {self.file.unit} {one.line} "
+                f"has {one.text!r}. Write all its {kind}s in one way."
+            )
+        if evidence.proofs or not evidence.doubt:
+            return next(iter(evidence.proofs), first)
+        if settled := getattr(form, option) or self.proven(kind) or earlier:
+            return settled
+        # Where the comma is the decimal mark, spreadsheets separate fields with semicolons.
+        is_plain = self.file.separator != "semicolon" and "," not in evidence.doubt.text
+        if kind == "number" and (self.file.separator == "comma" or is_plain):
+            return "point"
+        raise DataError(
+            f"{self.file.place(evidence.doubt.line)}: {evidence.doubt.text!r} in the column {name!r} has two readings, "
+            f"and nothing in the file shows which. Add --{option} {first} or --{option} {second}."
+        )
