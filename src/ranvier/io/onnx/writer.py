@@ -1,0 +1,82 @@
+"""Putting an ONNX graph together."""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ranvier.core.dtypes import DType
+from ranvier.core.extras import require
+from ranvier.core.graph import Array
+from ranvier.io.atomic import replacing
+
+OPSET = 18
+
+Value = str | Array  # The name of what a node computes, or a constant.
+Axes = Sequence[int | str | None]  # Each is a size, the name of one that varies, or unknown.
+
+
+class Writer:
+    """The nodes and constants of one graph. A graph inside another shares its `numbers`, which keep names apart."""
+
+    def __init__(self, numbers: Iterator[int] | None = None) -> None:
+        self.onnx, self.numbers = require("onnx", "onnx"), numbers or itertools.count()
+        self.inputs: list[Any] = []
+        self.outputs: list[Any] = []
+        self._nodes: list[Any] = []
+        self._constants: dict[int, tuple[Array, str]] = {}  # By the id of the array, which this keeps alive.
+
+    def fresh(self, stem: str) -> str:
+        return f"/{stem}_{next(self.numbers)}"
+
+    def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        """Add a node, and name its result. An input is a `Value`, a NumPy scalar, or whole numbers."""
+        return self.several(1, operator, *inputs, **attributes)[0]
+
+    def several(self, results: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
+        names = [self.fresh(operator) for _ in range(results)]
+        self._nodes.append(self.onnx.helper.make_node(operator, [*map(self._name, inputs)], names, **attributes))
+        return names
+
+    def cast(self, value: Value, dtype: Any) -> str:
+        return self("Cast", value, to=self._type(dtype))
+
+    def input(self, name: str, dtype: DType, axes: Axes | None = None) -> str:
+        self.inputs.append(self.onnx.helper.make_tensor_value_info(name, self._type(dtype), axes))
+        return name
+
+    def output(self, name: str, value: Value, dtype: DType, axes: Axes | None = None) -> None:
+        self._nodes.append(self.onnx.helper.make_node("Identity", [self._name(value)], [name]))
+        self.outputs.append(self.onnx.helper.make_tensor_value_info(name, self._type(dtype), axes))
+
+    def graph(self, name: str) -> Any:
+        constants = [self.onnx.numpy_helper.from_array(*named) for named in self._constants.values()]
+        return self.onnx.helper.make_graph(self._nodes, name, self.inputs, self.outputs, constants)
+
+    def model(self, name: str, notes: Mapping[str, str] | None = None) -> Any:
+        """The whole model, with `notes` as its metadata."""
+        helper, versions = self.onnx.helper, {"": OPSET, "ai.onnx.ml": 3}
+        opsets = [helper.make_opsetid(d, versions[d]) for d in sorted({"", *(node.domain for node in self._nodes)})]
+        model = helper.make_model_gen_version(self.graph(name), opset_imports=opsets, producer_name="Ranvier")
+        helper.set_model_props(model, dict(notes or {}))
+        return model
+
+    def _type(self, dtype: Any) -> int:
+        return self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+    def _name(self, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        array = np.asarray(value, None if hasattr(value, "dtype") else np.int64)
+        return self._constants.setdefault(id(array), (array, self.fresh("constant")))[1]
+
+
+def save(model: Any, f: Any) -> None:
+    """Write a model to a path, whose earlier file is replaced only once the new one is complete, or to an open file."""
+    if isinstance(f, str | os.PathLike):
+        with replacing(f) as temporary:
+            temporary.write_bytes(model.SerializeToString())
+    else:
+        f.write(model.SerializeToString())
