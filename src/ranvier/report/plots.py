@@ -30,7 +30,7 @@ styled = matplotlib.rc_context(
 )
 
 
-def _label(text: object) -> str:
+def short_label(text: object) -> str:
     shown = printable(text)
     return shown if len(shown) <= _LONGEST_LABEL else f"{shown[: _LONGEST_LABEL - 1]}…"
 
@@ -48,7 +48,7 @@ def learning_curves(
     figure = figure or Figure()
     figure.set(size_inches=(WIDTH if columns > 1 else 6, 3.3 * rows), layout_engine="constrained")
     for place, name in enumerate(names, 1):
-        axes = figure.add_subplot(rows, columns, place, xlabel="epoch", title=_label(name))
+        axes = figure.add_subplot(rows, columns, place, xlabel="epoch", title=short_label(name))
         curves = {"training": history[name], "validation": history.get(f"val_{name}")}
         shown = {part: values for part, values in curves.items() if values is not None}
         for part, values in shown.items():
@@ -81,7 +81,7 @@ def confusion_matrix(labels: Array, guesses: Array, classes: Sequence[object]) -
     axes.imshow(counts, cmap="Blues", norm=shade)
     axes.spines[:].set_visible(False)
     if size <= _MOST_CLASSES_NAMED:
-        names = [_label(name) for name in classes]
+        names = [short_label(name) for name in classes]
         slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
         axes.set_xticks(range(size), names, **(slanted if max(map(len, names)) > 3 else {}))
         axes.set_yticks(range(size), names)
@@ -98,7 +98,7 @@ def image_grid(images: Array, captions: Sequence[str] = (), columns: int = 8, si
     """Grey or colour (N, C, H, W) images on one scale. With `signed`, as for filters, red is above 0 and blue below."""
     rows = max(1, math.ceil(len(images) / columns))
     letters = 112 // columns
-    wrapped = ["\n".join(textwrap.fill(_label(line), letters) for line in text.split("\n")) for text in captions]
+    wrapped = ["\n".join(textwrap.fill(short_label(line), letters) for line in text.split("\n")) for text in captions]
     caption_height = 0.17 * max((text.count("\n") + 1 for text in wrapped), default=0)
     figure = Figure((WIDTH, rows * (WIDTH / columns + caption_height)))
     figure.set_layout_engine("constrained", wspace=0.05)
@@ -132,7 +132,7 @@ def image_rows(rows: Array, names: Sequence[str] = ()) -> Figure:
     figure = Figure((WIDTH, room * count * (height + 2) / (columns * (width + 2)) + 0.1), layout="constrained")
     axes = figure.add_subplot(frame_on=False, xticks=[])
     axes.imshow(np.block([list(row) for row in spaced]), "gray", vmin=0, vmax=1, interpolation="nearest")
-    axes.set_yticks((np.arange(len(names)) + 0.5) * (height + 2), [_label(name) for name in names])
+    axes.set_yticks((np.arange(len(names)) + 0.5) * (height + 2), [short_label(name) for name in names])
     axes.tick_params(length=0)
     return figure
 
@@ -142,7 +142,7 @@ def class_shares(epochs: Sequence[float], shares: Mapping[str, Sequence[float]])
     """Each class's share of the whole by epoch, as bands on top of one another."""
     figure = Figure((WIDTH, 3.6), layout="constrained")
     axes = figure.add_subplot(xlabel="epoch", ylabel="share of samples", ylim=(0, 1), xmargin=0)
-    axes.stackplot(epochs, *shares.values(), labels=[_label(name) for name in shares], edgecolor="white")
+    axes.stackplot(epochs, *shares.values(), labels=[short_label(name) for name in shares], edgecolor="white")
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside right center", reverse=True)
