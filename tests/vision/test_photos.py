@@ -60,7 +60,8 @@ def test_a_test_folder_is_numbered_as_the_training_folder_is(tmp_path):
 
 
 def test_photos_of_trains_are_a_class_and_not_a_part(tmp_path):
-    write(tmp_path / "train" / "a.png")
+    for name in ("train/steam", "bus"):
+        write(tmp_path / name / "a.png")
     assert part_folders(tmp_path) == {}
 
 

@@ -1,5 +1,6 @@
 """Finding a user's images among whatever else their folders hold."""
 
+import os
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,11 @@ PARTS = {
 _LEFT_BY_SYSTEMS = {"__macosx", "__pycache__", "$recycle.bin", "@eadir", "desktop.ini", "thumbs.db"}
 
 
+def as_text(name: str) -> str:
+    """A file's name with any bytes that are not UTF-8 spelt out, so that it can be written down."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
 def entries(folder: Path) -> list[Path]:
     """What a folder holds, in order of name, less what is hidden."""
     visible = (path for path in folder.iterdir() if not path.name.startswith("."))
@@ -25,8 +31,12 @@ def entries(folder: Path) -> list[Path]:
 
 
 def class_folders(root: Path) -> dict[str, Path]:
-    # macOS may spell an accented name with other code points than Windows and Linux do.
-    folders = {unicodedata.normalize("NFC", path.name): path for path in entries(root) if path.is_dir()}
+    folders: dict[str, Path] = {}
+    for path in filter(Path.is_dir, entries(root)):
+        # macOS may spell an accented name with other code points than Windows and Linux do.
+        name = unicodedata.normalize("NFC", as_text(path.name))
+        if folders.setdefault(name, path) is not path:
+            raise FileExistsError(f"{root} has two folders called {name}, spelt in different ways. Merge them.")
     if not folders:
         raise FileNotFoundError(
             f"{root} has no folders. Put the images of each class in one: {root / 'cat'}, and so on."
@@ -36,9 +46,10 @@ def class_folders(root: Path) -> dict[str, Path]:
 
 def part_folders(root: Path) -> dict[str, Path]:
     """The "train", "validation" and "test" folders in `root`, under any of their usual names, if it is split so."""
-    found = {PARTS[name]: path for path in entries(root) if (name := path.name.lower()) in PARTS and path.is_dir()}
-    # Trains are also something to photograph: a folder of them holds no classes.
-    return found if "train" in found and any(map(Path.is_dir, entries(found["train"]))) else {}
+    folders = [path for path in entries(root) if path.is_dir()]
+    found = {PARTS[name]: path for path in folders if (name := path.name.lower()) in PARTS}
+    # Trains are also something to photograph.
+    return found if "train" in found and (len(found) > 1 or len(folders) == 1) else {}
 
 
 def files_in(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:

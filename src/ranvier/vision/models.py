@@ -17,6 +17,15 @@ from ranvier.vision import transforms
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
+class Standardize(nn.Module):
+    """From (N, 3, H, W) bytes, or floats to 1, to what the pretrained networks take."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        x = images if images.is_floating_point() else images / 255
+        mean, deviation = (x.new_tensor(values).reshape(3, 1, 1) for values in (MEAN, STD))
+        return (x - mean) / deviation
+
+
 def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Conv2d:
     layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
     nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
@@ -151,7 +160,7 @@ def _filled(model: ResNet, weights: Source, published: type[Weights]) -> ResNet:
         load(path, module=model)
     except RuntimeError as error:
         name = published.__name__.removesuffix("_Weights")
-        raise DataError(f"{path} does not hold the weights of a {name}: {str(error):.300}") from None
+        raise DataError(f"{path} does not hold the weights of a {name}: {error!s:.300}") from None
     return model
 
 

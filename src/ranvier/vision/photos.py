@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,7 @@ MOST_CLASSES = 10_000
 MOST_BYTES = 8 * 2**30  # Of all the images together, at the size that they are read at.
 _MOST_NAMED = 20
 _FILES_A_TASK = 16
+_FILES_MEASURED = 50
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class LabelledPhotos(Photos):
 
 
 def complaint(skipped: dict[str, str]) -> str:
-    reasons = list(skipped.values())
+    reasons = [listing.as_text(reason) for reason in skipped.values()]
     more = [f"and {len(reasons) - _MOST_NAMED:,} more"] if len(reasons) > _MOST_NAMED else []
     return "\n  ".join([f"Skipped {len(reasons):,}:", *reasons[:_MOST_NAMED], *more]) if reasons else ""
 
@@ -64,6 +66,15 @@ def find_photos(places: File | Iterable[File]) -> list[str]:
             raise FileNotFoundError(f"There is no file or folder called {place}.")
         paths += listing.files_in(path) if path.is_dir() else [str(path)]
     return paths
+
+
+def typical_side(paths: Sequence[str]) -> int:
+    """The median of the shorter sides of some of these images, from their headers alone. 0 if none can be read."""
+    sides = []
+    for path in paths[:: len(paths) // _FILES_MEASURED + 1]:
+        with warnings.catch_warnings(action="ignore"), suppress(Exception), Image.open(path) as picture:
+            sides.append(min(picture.size))
+    return int(np.median(sides or [0]))
 
 
 def read_photos(paths: Sequence[str], size: int, *, crop: bool = True) -> Photos:
