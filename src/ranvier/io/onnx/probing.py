@@ -71,12 +71,17 @@ class Probes:
     keys: tuple[Any, ...] | None
 
 
-def _tidied(node: Node, inputs: tuple[Node, ...]) -> Node:
-    """Only what holds at every size: the compiler would also drop a step that happens to be idle at this one."""
-    if node.primitive is RESHAPE and inputs[0].primitive is RESHAPE:
-        inputs = inputs[0].inputs
+# These hold at every size. The compiler's own simplification also drops a step that only happens to be idle at this one.
+
+
+def _without_copies(node: Node, inputs: tuple[Node, ...]) -> Node:
     is_idle = node.primitive is CLONE or (node.primitive is PERMUTE and node.ndim < 2)
     return inputs[0] if is_idle else Node(node.primitive, *inputs, **node.attrs)
+
+
+def _reshaped_once(node: Node, inputs: tuple[Node, ...]) -> Node:
+    is_second = node.primitive is RESHAPE and inputs[0].primitive is RESHAPE
+    return Node(node.primitive, *(inputs[0].inputs if is_second else inputs), **node.attrs)
 
 
 def _trace(function: Callable[..., Any], arrays: Sequence[Array]) -> Traced:
@@ -99,7 +104,7 @@ def _trace(function: Callable[..., Any], arrays: Sequence[Array]) -> Traced:
     graph = Graph((*(capture.node for capture in recording.arguments), *constants), outputs)
     _, keys, _ = recording.structure or (None, None, None)
     return Traced(
-        with_pools(graph.rewrite(_tidied)).rewrite(_tidied),
+        with_pools(graph.rewrite(_without_copies)).rewrite(_reshaped_once),
         constants,
         keys if keys and len(keys) == len(outputs) else None,
     )
