@@ -2,6 +2,8 @@
 
 import csv
 import re
+import sys
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -79,11 +81,22 @@ def rank(
         for place, (node, score) in enumerate(ranks.top(top), 1)
     ]
     print(Table(f"{graph}, after {len(ranks.changes)} steps", ("", "Node", *columns), rows, text_columns=2))
+    if not is_numbered:
+        _note_near_twins(graph.nodes)
     if diagnose or alpha == 1:
         print(f"\n{graphs.diagnose_chain(graph)}")
     if out:
         _write(ranks, out)
         print(f"\nAll {len(ranks):,} ranks are in {printable(out)}")
+
+
+def _note_near_twins(nodes: Sequence[str]) -> None:
+    """In a file that was typed by hand, Ada and ADA may be meant as one."""
+    first: dict[str, str] = {}
+    for node in nodes:
+        if (twin := first.setdefault(unicodedata.normalize("NFKC", node).casefold().rstrip("."), node)) != node:
+            print(f"Names are matched exactly, so {twin!r} and {node!r} are two nodes.", file=sys.stderr)
+            return
 
 
 def _write(ranks: "Ranks", path: Path) -> None:

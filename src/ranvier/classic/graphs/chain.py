@@ -8,9 +8,11 @@ import numpy as np
 from numba import njit
 
 from ranvier.classic.graphs.inputs import Weight, as_graph
+from ranvier.classic.prefetch import prefetch
 from ranvier.core.graph import Array
 
 _LINKS_A_PART = 1 << 18
+_AHEAD = np.uint64(48)
 
 
 class Chain:
@@ -82,8 +84,10 @@ def _gather(
     teleport: Array,
     after: Array,
 ) -> None:
+    end = np.uint64(len(sources) - 1)
     for node in range(first, last):
         arriving = stranded * dangling[node]
         for link in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
+            prefetch(shares, sources[min(link + _AHEAD, end)])
             arriving += shares[sources[link]] if chances is None else shares[sources[link]] * chances[link]
         after[node] = alpha * arriving + (1 - alpha) * teleport[node]

@@ -16,7 +16,8 @@ from ranvier.core.graph import Array
 
 _SAMPLE = 200  # Lines that the layout is judged from.
 _NEWLINE, _TAB, _SPACE, _QUOTE, _HASH = b'\n\t "#'
-_ATTRIBUTES = re.compile(r" \{(?:'.*)?\}$", re.MULTILINE)  # As NetworkX writes them after each edge.
+_ATTRIBUTES = re.compile(r"(?<=[ \t,;])\{(?:'.*)?\}$", re.MULTILINE)  # As NetworkX writes them after each edge.
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([,. ])\d{3}(?:\1\d{3})*(?!\1)([.,]\d+)?")
 _OTHER_FORMATS = {
     "%%MatrixMarket": "a Matrix Market file. Read it with scipy.io.mmread",
     "*vertices": "a Pajek file. Read it with networkx.read_pajek",
@@ -37,7 +38,7 @@ def read_edges(
     """Read a source, a target and perhaps a weight from each line of a plain or compressed file.
 
     Args:
-        file: Its nodes are ints if all are written as ints, and otherwise strings.
+        file: Its nodes are ints in rising order if all are written as ints, and otherwise strings.
         directed: Whether a line is a link one way, or both.
         weight: The column of weights, by name or by number from 1, or None to ignore weights.
         header: Whether the first row names the columns. By default the file shows it.
@@ -47,10 +48,7 @@ def read_edges(
     """
     if delimiter is not None and not (len(delimiter) == 1 and delimiter.isascii() and delimiter not in '\r\n"'):
         raise ValueError(f"The delimiter must be one ASCII character, but got {delimiter!r}.")
-    # %C3 and the like begin a URL-encoded name, not a comment.
-    marks = "|".join(r"%(?![0-9A-F]{2})" if mark == "%" else re.escape(mark) for mark in comments) or "(?!)"
-    comment = re.compile(rf"\n[ \t]*(?:{marks})[^\n]*")
-    texts = _uncommented(file, encoding, comment, comments, weight)
+    texts = _uncommented(file, encoding, comments)
     head: list[str] = []
     lines: list[str] = []
     while len(lines) < _SAMPLE and (text := next(texts, "")):
@@ -67,20 +65,23 @@ def read_edges(
     return reader.graph(directed, comments)
 
 
-def _uncommented(file: File, encoding: str, comment: re.Pattern[str], marks: str, weight: Any) -> Iterator[str]:
+def _uncommented(file: File, encoding: str, marks: str) -> Iterator[str]:
     """The file's text with comment lines left blank, and NetworkX's attributes cut down to a weight."""
-
-    def weight_in(attributes: re.Match[str]) -> str:
-        found = re.search(rf"'{re.escape(str(weight))}': (?:np\.\w+\()?([^,)}}]+)", attributes[0])
-        return f" {found[1] if found else 1}"
-
+    # %C3 and the like begin a URL-encoded name, not a comment.
+    openings = (r"%(?![0-9A-F]{2})" if mark == "%" else re.escape(mark) for mark in marks)
+    comment = re.compile(rf"\n[ \t]*(?:{'|'.join(openings)}).*")
     for place, text in enumerate(blocks(file, encoding)):
         for opening, advice in _OTHER_FORMATS.items() if place == 0 else ():
             if text[: len(opening)].lower() == opening.lower():
                 raise ValueError(f"{file} is not an edge list but {advice}, and give the result to pagerank.")
         if any(mark in text for mark in marks):
             text = comment.sub("\n", "\n" + text)[1:]
-        yield _ATTRIBUTES.sub(weight_in, text) if "}" in text else text
+        yield _ATTRIBUTES.sub(_weight_among, text) if "}" in text else text
+
+
+def _weight_among(attributes: re.Match[str]) -> str:
+    found = re.search(r"'weight': (?:np\.\w+\()?([^,)}]+)", attributes[0])
+    return found[1] if found else "1"
 
 
 class _Reader:
@@ -118,7 +119,7 @@ class _Reader:
             numbers = spellings.number(letters, starts[:, 2], ends[:, 2])
             weights = self._values(spellings.names())[numbers]
             for row in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
-                expected = "a weight: a number, 0 or more, with no thousands separator"
+                expected = "a weight, which must be a plain number such as 1234.5, and 0 or more"
                 raise self._fault(text, lines[row], f"has {spellings.names()[numbers[row]][:30]!r} for {expected}")
             self.weights.append(weights)
         self.lines_read += count
@@ -136,12 +137,12 @@ class _Reader:
         return ValueError(f"Line {self.lines_read + line + 1:,} of {self.file}, {shown!r}, {what}.")
 
     def _values(self, spellings: list[str]) -> Array:
-        """NaN stands for what is no number, or is ambiguous: 1,234 alone, or 1.234 among decimal commas."""
-        with_commas = [spelling for spelling in spellings if "," in spelling]
-        self.has_decimal_commas |= any(not re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?", x) for x in with_commas)
-        if self.has_decimal_commas:
-            spellings = [spelling.replace(".", "?").replace(",", ".") for spelling in spellings]
-        return np.fromiter(map(_number, spellings), np.float64, len(spellings))
+        try:
+            if not self.has_decimal_commas:
+                return np.fromiter(map(float, spellings), np.float64, len(spellings))
+        except ValueError:
+            self.has_decimal_commas = any(re.search(r",\d+$", x) and not _is_ambiguous(x) for x in spellings)
+        return np.array([_number(spelling, self.has_decimal_commas) for spelling in spellings])
 
     def graph(self, directed: bool, comments: str) -> Graph:
         names = self.lexicon.names()
@@ -160,15 +161,25 @@ class _Reader:
                 f"The first row of {self.file}, {names[0][:30]!r} and {names[1][:30]!r}, may be a header or an edge. "
                 "Say which with header=True or header=False."
             )
-        is_numbered = not re.search(r"[^\n0-9]|\n0[0-9]", joined) and max(map(len, names)) < 20
-        nodes = list(map(int, names)) if is_numbered else names
+        nodes: list[Any] = names
+        if not re.search(r"[^\n0-9]|\n0[0-9]", joined) and max(map(len, names)) < 19:
+            # Nodes with near numbers tend to link to each other, so their order is also kind to the cache.
+            numbers, places = np.unique(np.fromstring(joined, np.int64, sep="\n"), return_inverse=True)
+            nodes, links = numbers.tolist(), places.astype(np.int32).take(links)
         weights = np.concatenate(self.weights) if self.weights else None
         return Graph.from_links(nodes, links[::2], links[1::2], weights, directed)
 
 
-def _number(spelling: str) -> float:
+def _is_ambiguous(spelling: str) -> bool:
+    return bool(re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", spelling))
+
+
+def _number(spelling: str, has_decimal_comma: bool) -> float:
+    """NaN for what is no number, or could be either of two: 1,234 alone, or 1.234 among decimal commas."""
+    if (grouped := _THOUSANDS.fullmatch(spelling)) and (grouped[2] or grouped[1] == " "):
+        spelling = spelling.replace(grouped[1], "")
     try:
-        return float(spelling)
+        return float(spelling.replace(".", "?").replace(",", ".") if has_decimal_comma else spelling)
     except ValueError:
         return np.nan
 

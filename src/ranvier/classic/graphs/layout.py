@@ -116,12 +116,12 @@ def _rows_to_header(rows: Sequence[Sequence[str]]) -> int:
     """How many rows there are up to and with a header, under any titles. It has known names, or stands over numbers."""
     width = _usual_width(rows)
     for place, row in enumerate(rows[:_MOST_TITLES]):
-        if _named_ends(row) and (not place or len(rows[place - 1]) != len(row) or place < 3):
+        if _named_ends(row):
             return place + 1
-    for place, row in enumerate(rows[:_MOST_TITLES]):
-        if len(row) == width and any(map(_NUMBER.fullmatch, row)):
-            columns = [column for column in range(width) if all(_is_numeric([x], column) for x in rows[place:][:20])]
-            # One numeric end among named ones may be a node like any other.
-            is_typed = columns[:2] == [0, 1] or any(column > 1 for column in columns)
-            return place if place and is_typed and len(rows[place - 1]) == width else 0
+        if len(row) == width:
+            numeric = [column for column in range(width) if _is_numeric(rows[place + 1 :], column)]
+            ends_are_numbers = all(_NUMBER.fullmatch(end) for edge in rows[place + 1 :] for end in edge[:2])
+            # Weights are always numbers. Ends count only if none is a name, since 1984 is a page like any other.
+            is_typed = any(column > 1 for column in numeric) or (bool(numeric) and ends_are_numbers)
+            return place + 1 if is_typed and not any(map(_NUMBER.fullmatch, row)) else 0
     return 0
