@@ -9,6 +9,9 @@ from scipy.optimize import linprog
 
 from ranvier.core.graph import Array
 
+ROUNDING = 2e-15  # Of a sum, as a share of its terms' sizes.
+REFINEMENTS, WIDEST_REFINED = 4, 1000
+
 
 def cover_count(points: int, dimensions: int, *, bias: bool = True) -> int:
     """How many of the 2^points ways to label points in general position a plane can separate. Cover, 1965.
@@ -85,13 +88,41 @@ def _leads(x: Any, labels: Array) -> Any:
 
 
 def _positive_solution(a: Any) -> Array | None:
-    """A w with a @ w > 0, if there is one.
+    """A w with a @ w > 0, if there is one. By Gordan's theorem there is none just when some mix of the rows is zero.
 
-    By Gordan's theorem there is none exactly when some mix of the rows is zero. The linear program seeks the heaviest
-    such mix with shares up to 1. Its value is 0 or at least 1, and its multipliers are the w that is wanted.
+    The solver's tolerance is about 1e-7, so its answer is checked. If the mix is only nearly zero, the margin may be
+    very thin: the directions in which those rows are thin are stretched, and the program is solved again.
     """
-    result = linprog(-np.ones(a.shape[0]), A_eq=a.T, b_eq=np.zeros(a.shape[1]), bounds=(0, 1))
-    if not result.success:
-        raise ArithmeticError(f"The linear program failed. {result.message}")
-    solution = -result.eqlin.marginals
-    return solution if (a @ solution > 0).all() and result.fun > -0.5 else None
+    stretched, stretch = a, sparse.eye_array(a.shape[1])
+    for _ in range(REFINEMENTS):
+        lengths = np.sqrt((stretched * stretched).sum(1))
+        if not lengths.all():
+            break
+        shares, multipliers = _heaviest_zero_mix(sparse.diags_array(1 / lengths) @ stretched)
+        solution, mix = stretch @ multipliers, shares / lengths
+        if (a @ solution > ROUNDING * (abs(a) @ abs(solution))).all():
+            return solution
+        if (abs(mix @ a) <= ROUNDING * (mix @ abs(a))).all() or a.shape[1] > WIDEST_REFINED:
+            break
+        mixed = sparse.diags_array(mix) @ stretched
+        _, sizes, directions = np.linalg.svd(
+            sparse.csr_array(mixed[np.flatnonzero(mix)]).toarray(), full_matrices=False
+        )
+        thin = (sizes > ROUNDING * sizes[0]) & (sizes < 1e-4 * sizes[0])
+        if not thin.any():
+            break
+        stretch = stretch @ (np.eye(a.shape[1]) + directions[thin].T * (sizes[0] / sizes[thin]) @ directions[thin])
+        stretched = a @ stretch
+    return None
+
+
+def _heaviest_zero_mix(a: Any) -> tuple[Array, Array]:
+    """The rows' shares, up to 1 each, and the multipliers. If the shares are all 0, a @ multipliers >= 1."""
+    rows, columns = a.shape
+    program = {"c": np.repeat([-1.0, 0.0], a.shape), "b_eq": np.zeros(columns)}
+    program["A_eq"] = sparse.hstack([sparse.csr_array(a.T), sparse.eye_array(columns)])
+    for play in 0, 1e-6:  # A margin near the tolerance can defeat the solver, unless the mix has some play.
+        result = linprog(**program, bounds=np.repeat([[0, 1], [-play, play]], [rows, columns], axis=0))
+        if result.success:
+            return result.x[:rows].clip(0), -result.eqlin.marginals
+    raise ValueError(f"The linear program failed. {result.message}")

@@ -18,7 +18,9 @@ BURST = 50_000_000
 
 def native(function: Function) -> Function:
     """Compile with Numba. Sums may be reordered, so that they fill vectors; infinities keep their meaning."""
-    return numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract"})(function)
+    return numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract"}, forceinline=True)(
+        function
+    )
 
 
 class Rows(NamedTuple):
@@ -86,4 +88,4 @@ def squared_norms(x: Matrix) -> Array:
 
 def row_cost(x: Matrix) -> int:
     """About how many multiplications one visit to a row is worth."""
-    return x.size // x.shape[0] + 8
+    return x.size // max(x.shape[0], 1) + 8

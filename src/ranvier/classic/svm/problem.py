@@ -1,0 +1,85 @@
+"""The problem that every solver is given, and how near an answer is to its optimum.
+
+    primal:  minimise |w|²/2 + Σ C_i max(0, 1 - y_i (w·x_i + b))
+    dual:    maximise y·β - β·Kβ/2,  with Σ β = 0 and low <= β <= high
+
+Here β_i = y_i alpha_i, so its box is [0, C_i] or [-C_i, 0], and w = Σ β_i x_i. A row's sum is w·x_i = (Kβ)_i, and its
+residual, y_i less that sum, is the dual's slope. At the optimum every row inside its box has the residual b.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranvier.core.graph import Array
+
+FINEST = 1e-10  # No violation below this is chased.
+
+
+@dataclass(frozen=True)
+class Solution:
+    beta: Array
+    sums: Array
+    intercept: float
+    squared_norm: float  # |w|²
+    objective: float  # The primal's.
+    gap: float  # The optimum is at most this far below the objective.
+    violation: float  # Of the conditions for an optimum, in units of the margin.
+    steps: int
+    weights: Array | None  # w, if the kernel is linear.
+
+
+@dataclass(frozen=True)
+class Problem:
+    signs: Array
+    low: Array
+    high: Array
+    tol: float  # The largest relative gap that counts as solved.
+    aim: float  # The largest violation.
+    max_steps: float
+
+    @property
+    def is_hard(self) -> bool:
+        return self.high.max() == math.inf
+
+    def is_solved_by(self, solution: Solution) -> bool:
+        is_near = solution.gap <= self.tol * (solution.objective - solution.gap)
+        return solution.violation <= (self.aim if is_near else min(self.aim, FINEST))
+
+    def needed_after(self, solution: Solution) -> float:
+        """The violation to aim for next. Near the optimum the gap is about proportional to it."""
+        if solution.gap == math.inf or not solution.beta.any():
+            return self.aim
+        closing = solution.violation * self.tol * solution.objective / (solution.gap + 1e-300)
+        return min(self.aim, max(closing, FINEST), solution.violation) * 0.6
+
+    def assess(self, beta: Array, sums: Array, steps: int, weights: Array | None = None) -> Solution:
+        residuals = self.signs - sums
+        top, bottom = extremes(residuals, beta, self.low, self.high)
+        inside = residuals[(self.low < beta) & (beta < self.high)]
+        intercept = float(inside.mean() if len(inside) else (top + bottom) / 2)
+        squared_norm = float(beta @ sums if weights is None else weights @ weights)
+        costs, slacks = self.high - self.low, np.maximum(self.signs * (residuals - intercept), 0)
+        if self.is_hard:
+            # Stretching w until no row has slack gives a feasible point, and so a bound.
+            objective, margin = squared_norm / 2, 1 - slacks[costs > 0].max()
+            bound = objective / margin**2 if margin > 0 else math.inf
+        else:
+            objective = bound = squared_norm / 2 + float(costs @ slacks)
+        gap = max(0.0, bound - float(self.signs @ beta - squared_norm / 2))
+        return Solution(beta, sums, intercept, squared_norm, objective, gap, max(0.0, top - bottom), steps, weights)
+
+
+def extremes(residuals: Array, beta: Array, low: Array, high: Array) -> tuple[float, float]:
+    """The largest residual whose β can rise, and the least whose β can fall. At the optimum they do not cross."""
+    return float(np.where(beta < high, residuals, -np.inf).max()), float(np.where(beta > low, residuals, np.inf).min())
+
+
+def balanced(beta: Array, low: Array, high: Array) -> Array:
+    """β with Σ β = 0, by shrinking the heavier class. Rows at their bound stay there, if the others are enough."""
+    excess = beta.sum()
+    heavy = beta * excess > 0
+    inside = heavy & (low < beta) & (beta < high)
+    movable = inside if abs(beta @ inside) > abs(excess) else heavy
+    return beta - beta * movable * (excess / (beta @ movable)) if excess else beta.copy()
