@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from ranvier.cli.loading import load_model
 from ranvier.cli.parsing import call
 
 
@@ -14,6 +15,8 @@ def _home(model: object) -> Any:
     name = type(model).__module__
     if name.startswith("ranvier.workflows.images"):
         return importlib.import_module("ranvier.workflows.images")
+    if name.startswith("ranvier.classic.embeddings"):
+        return importlib.import_module("ranvier.cli.word2vec")
     if name.startswith("ranvier.workflows.tables") or hasattr(model, "n_features_in_"):
         return importlib.import_module("ranvier.workflows.tables")
     return importlib.import_module(name) if name.startswith("ranvier.zoo.") else None
@@ -39,13 +42,8 @@ def call_with_model(command: str, function: str, summary: str, arguments: Sequen
         print("MODEL is a model.safetensors file, or the run folder that holds it.")
         print(f"The options depend on the model: ranvier {command} MODEL --help")
         return
-    from ranvier.io import load
-
-    path = Path(arguments[0]).expanduser()
-    path = path / "model.safetensors" if path.is_dir() else path
-    if not path.exists():
-        raise FileNotFoundError(f"There is no model at {path}. The model comes first: ranvier {command} MODEL DATA")
-    model = load(path)
+    path = Path(arguments[0])
+    model = load_model(path)
     offered = getattr(_home(model), function, None)
     if offered is None:
         raise ValueError(

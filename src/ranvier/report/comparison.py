@@ -10,6 +10,8 @@ from ranvier.report.page import Picture, write_report
 from ranvier.report.scores import figure
 from ranvier.report.table import Table
 
+_BASELINES = ("linear_", "trivial_")
+
 
 def _result(run: Path) -> dict[str, Any]:
     path = run if run.suffix == ".json" else run / "result.json"
@@ -45,7 +47,7 @@ class Comparison:
     @property
     def tables(self) -> list[str | Table]:
         figures = self._across("metrics", ["status", "seconds"])
-        rows = [(name, *map(_text, values)) for name, values in figures.items()]
+        rows = [(name, *map(_text, values)) for name, values in figures.items() if not name.startswith(_BASELINES)]
         is_same_test = len({result.get("test_rows") for result in self.results.values()}) == 1
         note = "" if is_same_test else "These runs were tested on different rows, so small differences mean little."
         settings = [

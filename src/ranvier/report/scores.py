@@ -119,7 +119,8 @@ def _from_curves(history: Mapping[str, Sequence[float]], best_epoch: float | Non
     epochs, losses, held_out = history["epoch"], history["loss"], history.get("val_loss")
     if held_out:
         best = int(np.argmin(held_out))
-        if held_out[-1] - held_out[best] > 0.1 * abs(held_out[best]) and losses[-1] < losses[best]:
+        noticeable = 0.1 * max(abs(held_out[best]), 0.2 * abs(held_out[0]))
+        if held_out[-1] - held_out[best] > noticeable and losses[-1] < losses[best]:
             if best_epoch is not None:
                 return f"Training began to overfit after epoch {best_epoch:g}, so the weights of that epoch were kept."
             return (
@@ -127,7 +128,8 @@ def _from_curves(history: Mapping[str, Sequence[float]], best_epoch: float | Non
                 "went on falling. Stop there, or add examples, dropout or weight decay."
             )
     watched = held_out or losses
-    if len(watched) > 1 and watched[-2] - watched[-1] > 0.03 * abs(watched[-2]) and watched[-1] == min(watched):
+    earlier = min(watched[: -max(1, len(watched) // 5)], default=watched[-1])
+    if earlier - watched[-1] > 0.03 * abs(earlier) and watched[-1] == min(watched):
         if watched[-1] > 0.1 * watched[0]:
             return "The model underfits: the loss was still falling when training ended. Train for more epochs."
     elif len(losses) > 2 and losses[0] - min(losses) < 0.01 * abs(losses[0]):

@@ -50,7 +50,7 @@ def class_mistakes(labels: Array, probabilities: Array, classes: Sequence[object
         (str(classes[label]), str(classes[chances.argmax()]), f"{chances.max():.1%}")
         for label, chances in zip(labels[worst], probabilities[worst])
     ]
-    note = f"Of {len(wrong):,} mistakes, those made most confidently. They are often errors in the data."
+    note = f"Of {len(wrong):,} mistakes, those made most confidently. Some may be errors in the data."
     return worst, Table("Worst mistakes", ("True", "Predicted", "Probability"), cells, note=note)
 
 

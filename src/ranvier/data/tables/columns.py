@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ranvier.data.tables.names import label_key, tidy
+from ranvier.data.tables.names import is_id_name, label_key, tidy
 from ranvier.data.tables.notation import is_blank
 
 MOST_CATEGORIES = 10_000
 _TRUTH = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "false": 0, "no": 0, "n": 0, "f": 0, "0": 0}
-_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^(?:index|row.?(?:number|num|no)?|unnamed: 0)$)|[a-z]I[dD]$")
+_MEASURE_NAME = re.compile(r"(?i)[a-mo-z]\d*|(time|step|second|minute|hour|day|week|month|year|age|dose)s?")
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,10 @@ def with_labels(column: Column, texts: pd.Series) -> Column:
 
 
 def is_code(column: Column, values: pd.Series) -> bool:
-    """Whether a column of numbers is named as an ID, whose order and size mean nothing."""
-    return column.kind == "number" and bool(_ID_NAME.search(column.name)) and (values.dropna() % 1 == 0).all()
+    """Whether a column is named as an ID, whose order and size mean nothing."""
+    if column.kind == "date" or not is_id_name(column.name):
+        return False
+    return column.kind == "category" or bool((values.dropna() % 1 == 0).all())
 
 
 def why_useless(column: Column, values: pd.Series, is_alone: bool) -> str | None:
@@ -90,7 +92,8 @@ def why_useless(column: Column, values: pd.Series, is_alone: bool) -> str | None
     is_unique = distinct > (0.75 * filled if filled > 20 else max(filled - 1, 3))
     if column.kind == "category" and is_unique:
         return "an ID or free text: few values come twice"
-    if is_code(column, values) and (is_unique or distinct > MOST_CATEGORIES):
-        return "an ID"
+    if is_code(column, values) and (distinct > min(max(filled / 4, 10), MOST_CATEGORIES) or is_unique):
+        return "an ID" if is_unique else "an ID; --group would keep its rows together"
     is_count = column.kind == "number" and values.iloc[0] in (0, 1) and (np.diff(values) == 1).all()
-    return "it numbers the rows" if is_count and filled > 4 and not is_alone else None
+    is_needed = is_alone or _MEASURE_NAME.fullmatch(column.name)
+    return "it numbers the rows" if is_count and filled > 4 and not is_needed else None

@@ -1,9 +1,7 @@
-"""Finding the table in a file: its header, and its rows without the titles and totals around them."""
+"""A table of cells under named columns, whatever kind of file holds it."""
 
 import itertools
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +12,15 @@ from ranvier.core.extras import require
 from ranvier.core.graph import Array
 from ranvier.data.errors import DataError
 from ranvier.data.table_format import Format
-from ranvier.data.tables.names import name_key, tidy
+from ranvier.data.tables.margins import filled, find_top, footer, is_filled
+from ranvier.data.tables.names import tidy
 from ranvier.data.tables.sheets import Row, TextSheet, Worksheet, sheets_of
 
 Source = str | Path | pd.DataFrame
 
 MOST_COLUMNS = 10_000
-_HEAD, _FOOT = 100, 20  # The rows in which to look for the header, and for totals and notes.
-_CHUNK_CELLS = 1_000_000
-_FIGURE = re.compile(r"[-+.,\s]*\d[-+\d.,\seE]*")
-_TOTAL = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|gesamt\w*|totaal|average|mean):?")
+_FOOT = 20  # The rows in which to look for totals and notes.
+_CHUNK_CELLS, _LEAST_CHUNK_ROWS = 100_000, 500  # Small chunks stay in the cache, but each column of one has a cost.
 
 
 class TableFile:
@@ -34,7 +31,11 @@ class TableFile:
     unit, description = "row", "Parquet"
     separator: str | None = None
     has_header = True
-    notes: Sequence[str] = ()  # What was left out. It is complete once the chunks have been read.
+    # These two are complete once the chunks have been read.
+    notes: Sequence[str] = ()
+    spare: Collection[
+        str
+    ] = ()  # Columns with neither a name nor a value, as a separator at the end of each line makes.
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         raise NotImplementedError
@@ -54,7 +55,7 @@ class TableFile:
             name = tidy(cell) or f"column{place}"
             numbered = (f"{name} ({copy})" for copy in itertools.count(2))
             names[next(each for each in itertools.chain([name], numbered) if each not in names)] = None
-        self.names, self._chunk_rows = list(names), _CHUNK_CELLS // max(len(names), 10)
+        self.names, self._chunk_rows = list(names), max(_CHUNK_CELLS // max(len(names), 10), _LEAST_CHUNK_ROWS)
 
 
 class _FrameTable(TableFile):
@@ -105,95 +106,58 @@ class _ParquetFile(TableFile):
             return np.array(["" if value is None else str(value) for value in column.to_pylist()], object)
 
 
-def _is_filled(cell: Any) -> bool:
-    return not isinstance(cell, str) or cell.strip(" \t\xa0\0\x1a-") != ""
-
-
-def _filled(cells: Sequence[Any]) -> int:
-    return sum(map(_is_filled, cells))
-
-
-def _is_words_over_numbers(rows: list[Row]) -> bool:
-    first, *others = ([bool(_FIGURE.fullmatch(str(cell))) for cell in cells] for _, cells in rows[:2])
-    return not any(first) and any(map(any, others))
-
-
 class _SheetTable(TableFile):
     """The rows below the one that has the most `wanted` names."""
 
     def __init__(self, sheet: TextSheet | Worksheet, wanted: Sequence[str], has_header: bool | None) -> None:
         self.sheet, self.title, self.description = sheet, sheet.title, str(sheet)
         self.unit, self.separator = sheet.unit, sheet.separator
-        keys = set(map(name_key, wanted))
-        head = [row for row in itertools.islice(sheet.rows(), _HEAD) if _filled(row[1])] or [(1, [])]
-        # Titles are narrower than the table. One that holds a wanted name, as in "Target, price", is no header.
-        usual = Counter(_filled(cells) for _, cells in head).most_common(1)[0][0]
-        wide = [row for row in head if _filled(row[1]) > usual / 2] or head
-        found = [
-            len(keys & {name_key(cell) for cell in cells if isinstance(cell, str) or has_header}) for _, cells in wide
-        ]
-        self.found = max(found)
-        line, cells = wide[0 if has_header is False else found.index(self.found)]
-        self.has_header = bool(self.found) or _is_words_over_numbers(wide) if has_header is None else has_header
-        if not self.has_header:  # A row of data can have blanks, so only a lone cell is taken for a title.
-            line, cells = next(row for row in head if _filled(row[1]) >= min(usual, 2))
-        self.header = cells if self.has_header else [""] * len(cells)
-        self.first_line = line + self.has_header
-        self.least_width = max((place for place, cell in enumerate(cells, 1) if _is_filled(cell)), default=0)
-        above = sum(number < line for number, _ in head)
-        self.title_notes = [f"The table starts on {self.unit} {line}. What is above it was skipped."] if above else []
-        self._name_columns(self.header)
+        top = self.top = find_top(sheet.rows(), wanted, has_header)
+        self.has_header = top.has_header
+        self._name_columns(top.cells if top.has_header else [""] * len(top.cells))
+        self.spare = {name for name, cell in zip(self.names, top.cells) if top.has_header and not is_filled(cell)}
 
     def chunks(self) -> Iterator[pd.DataFrame]:
-        self.notes = notes = list(self.title_notes)
-        rows, repeats = [], []
-        for row in self.sheet.rows():
+        rows, width = self._data_rows(), len(self.names)
+        while True:
+            # One flat list: thousands of small ones would keep the garbage collector busy.
+            lines, flat = [], []
+            for line, cells in itertools.islice(rows, self._chunk_rows):
+                lines.append(line)
+                flat += cells if len(cells) == width else self._fitted(line, cells)
+            if not lines:
+                return
+            grid = np.fromiter(flat, object, len(flat)).reshape(-1, width)
+            chunk = pd.DataFrame(grid, lines, self.names, object, copy=False)
+            self.spare = {name for name in self.spare if not filled(chunk[name].tolist())}
+            yield chunk
+
+    def _data_rows(self) -> Iterator[Row]:
+        top, first = self.top, self.top.line + self.has_header
+        self.notes = notes = list(self.sheet.notes)
+        if top.has_title:
+            notes.append(f"The table starts on {self.unit} {top.line}. What is above it was skipped.")
+        latest: list[Row] = []
+        repeats = []
+        for row in itertools.dropwhile(lambda row: row[0] < first, self.sheet.rows()):
             line, cells = row
-            if line < self.first_line or not any(map(_is_filled, cells)):
+            if not (cells and (is_filled(cells[0]) or filled(cells))):
                 continue
-            if cells == self.header:
+            if top.has_header and cells == top.cells:
                 repeats.append(line)
                 continue
-            rows.append(row)
-            if len(rows) == self._chunk_rows + _FOOT:
-                yield self._frame(rows[:-_FOOT])
-                rows = rows[-_FOOT:]
+            latest.append(row)
+            if len(latest) > _FOOT:
+                yield latest.pop(0)
         if repeats:
             notes.append(f"The header comes again on {self.unit} {repeats[0]}. Its repeats were skipped.")
-        while len(rows) > 1 and (label := self._footer(rows)):
-            notes.append(f"{self.unit.capitalize()} {rows.pop()[0]}, {label[:40]!r}, is not data and was skipped.")
-        if rows:
-            yield self._frame(rows)
-
-    def _footer(self, rows: list[Row]) -> str | None:
-        """The first words of the last row, if that is a total or a note below the table."""
-        _, cells = rows[-1]
-        place, label = next((place, cell) for place, cell in enumerate(cells) if _is_filled(cell))
-        if not isinstance(label, str) or any(other[place : place + 1] == [label] for _, other in rows[:-1]):
-            return None
-        words = [cell for cell in cells if isinstance(cell, str) and any(map(str.isalpha, cell))]
-        if _TOTAL.fullmatch(name_key(label)) and len(words) == 1 and self._is_a_sum(rows, place):
-            return label
-        lone = list(itertools.takewhile(lambda row: _filled(row[1]) == 1, reversed(rows)))
-        if not lone or len(lone) == len(rows) or _FIGURE.fullmatch(label):
-            return None
-        is_apart = lone[-1][0] > rows[-len(lone) - 1][0] + 1
-        return label if len(cells) < self.least_width or (is_apart and self.least_width > 2) else None
-
-    @staticmethod
-    def _is_a_sum(rows: list[Row], place: int) -> bool:
-        """A firm called Total fills the same cells as the others. A totals row has gaps, or a word among numbers."""
-        (_, before), (_, last) = rows[-2:]
-        return _filled(last) < _filled(before) or not any(map(str.isalpha, str(before[place : place + 1])))
-
-    def _frame(self, rows: list[Row]) -> pd.DataFrame:
-        width = len(self.names)
-        cells = [cells if len(cells) == width else self._fitted(line, cells) for line, cells in rows]
-        return pd.DataFrame(np.array(cells, object), [line for line, _ in rows], self.names, object)
+        while len(latest) > 1 and (label := footer(latest, top.width)):
+            notes.append(f"{self.unit.capitalize()} {latest.pop()[0]}, {label[:40]!r}, is not data and was skipped.")
+        yield from latest
 
     def _fitted(self, line: int, cells: list[Any]) -> list[Any]:
         width = len(self.names)
-        if len(cells) < self.least_width or _filled(cells[width:]):
+        if len(cells) < self.top.width or filled(cells[width:]):
             cause = (
                 "A field that holds the separator must be in quotes" if cells[width:] else "A blank needs its separator"
             )
@@ -212,11 +176,11 @@ def open_table(source: Source, form: Format, wanted: Sequence[str], has_header: 
     if path.suffix.lower() in (".parquet", ".pq"):
         return _ParquetFile(path)
     tables = []
-    for sheet in sheets_of(path, form):
+    for sheet in sheets_of(path, form, wanted):
         tables.append(_SheetTable(sheet, wanted, has_header))
-        if wanted and tables[-1].found == len(wanted):
+        if wanted and tables[-1].top.found == len(wanted):
             break
-    best = max(tables, key=lambda table: (table.found, table.least_width > 1))
+    best = max(tables, key=lambda table: (table.top.found, table.top.width > 1))
     if not best.names:
         raise DataError(f"{best.title} is empty.")
     return best

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^(?:index|row.?(?:number|num|no)?|unnamed: 0)$)|[a-z]I[dD]$")
 _WHOLE = re.compile(r"0*(\d+)(?:[.,]00?)?")
 
 
@@ -26,6 +27,10 @@ def name_key(name: object) -> str:
     return tidy(str(name).replace("_", " ")).casefold().lstrip("#' ")
 
 
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
 def matched(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:
     """For each of `wanted` that is there, its spelling among `names`."""
     exact, reserved = set(names), set(wanted)
@@ -34,8 +39,12 @@ def matched(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:
     return {name: spelling for name, spelling in found.items() if spelling is not None}
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def listed(names: Sequence[object], most: int = 12) -> str:
-    shown = ", ".join(repr(str(name)[:60]) for name in names[:most])
+    shown = ", ".join(repr(shortened(str(name), 60)) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 

@@ -35,13 +35,12 @@ _CURRENCY = re.compile(r"^([-+(]?) ?(?:[A-Z]{0,2}\$|[€£¥₹₩₽]) ?| ?[$�
 _NEGATIVE = re.compile(r"^\((.*)\)$|^(.*\d)-$")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:([, '\u2019])(?:\d{3}\1|\d\d,)*\d{3})(?:\.\d*)?")
 _CLOCK = re.compile(r"(\d{1,2}):([0-5]\d)(?::([0-5]\d))?(?: ?([ap])m)?", re.IGNORECASE)
-_SWAP_MARKS = str.maketrans(".,", ",.")
 
 
 def _number(cell: Any, decimal: str) -> float:
     if not isinstance(cell, str):
         return float(cell)
-    text = cell.translate(_SWAP_MARKS) if decimal == "comma" else cell
+    text = cell.replace(".", "\1").replace(",", ".").replace("\1", ",") if decimal == "comma" else cell
     try:
         return float(text)
     except ValueError:
@@ -70,16 +69,15 @@ def _numbers(cells: Array, decimal: str) -> Array:
         numbers = cells.astype(float)
     elif decimal == "point":
         with contextlib.suppress(ValueError):  # Most columns are plain, and need no Python for each cell.
-            numbers = np.where(cells == "", "nan", cells).astype(float)
+            numbers = cells.astype(float)
     if numbers is None:
-        numbers = np.array([_number(cell, decimal) for cell in cells], float)
+        numbers = np.array([_number(cell, decimal) for cell in cells.tolist()], float)
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 # Dates, as seconds since 1970
 
 _EPOCH, _SPREADSHEET_EPOCH = datetime(1970, 1, 1), datetime(1899, 12, 30)
-_ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _DAY_AND_TIME = re.compile(r"(.{6,32}?)(?:(?:T|,? (?:at )?)(\d{1,2}:\d\d.{0,20}))?")
 _WEEKDAY_OR_ORDINAL = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(?:st|nd|rd|th)\b")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -127,7 +125,7 @@ def _date(cell: Any, order: str) -> float:
 
 def _dates(cells: Array, order: str) -> Array:
     seconds = np.full(len(cells), np.nan)
-    is_iso = np.array([isinstance(cell, str) and bool(_ISO.match(cell)) for cell in cells], bool)
+    is_iso = np.array([isinstance(cell, str) and cell[4:8:3] == "--" for cell in cells.tolist()], bool)
     if is_iso.any():
         moments = pd.to_datetime(cells[is_iso], format="ISO8601", utc=True, errors="coerce").as_unit("ms")
         seconds[is_iso] = np.where(moments.isna(), np.nan, moments.asi8 / 1000)

@@ -1,6 +1,5 @@
 """From a file to a frame of numbers, dates and labels: first to train on, and later as a trained model expects."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from ranvier.data.errors import DataError
 from ranvier.data.table_format import Format
 from ranvier.data.tables.columns import MOST_CATEGORIES, Column, Schema, is_code, why_useless, with_labels
 from ranvier.data.tables.files import Source, TableFile, open_table
+from ranvier.data.tables.margins import is_figure
 from ranvier.data.tables.names import find, listed, matched, tidy
 from ranvier.data.tables.notation import NOTATIONS, SPREADSHEET_ERRORS
 from ranvier.data.tables.survey import Distinct, Survey
@@ -106,20 +106,29 @@ def read_table(
         if column.kind == "category" and name not in ignored:
             columns[name], frame[name] = _categories(column, frame[name], notes)
     inputs = [column for name, column in columns.items() if name != target and name not in ignored]
-    schema = Schema(inputs, columns[target], file.names, file.has_header, file.separator)
+    schema = Schema(
+        inputs,
+        columns[target],
+        [name for name in file.names if name not in file.spare],
+        file.has_header,
+        file.separator,
+    )
     return TypedTable(_with_targets(frame, target, file, notes), schema, ignored, columns, file, notes)
 
 
 def _find_target(file: TableFile, target: str) -> str:
     if len(file.names) == 1:
         raise DataError(f"{file.title} has one column, {listed(file.names)}. If it should have more, add --separator.")
-    figures = [name for name in file.names if re.fullmatch(r"[-+]?[\d.,]+(?: \(\d+\))?", name)]
+    figures = [name for name in file.names if is_figure(name)]
     advice = " If the file has no row of names, add --no-header and give the target's number." if figures else ""
     try:
         name = find(target, file.names)
     except ValueError as error:
         raise ValueError(f"{file.title}: {error}{advice}") from None
-    if figures and not matched([target], file.names):
+    is_series = (
+        len(figures) > 1 and all(map(str.isdecimal, figures)) and figures == sorted(figures, key=int)
+    )  # As years.
+    if figures and target.isdecimal() and not (name == target and (is_series or len(target) == 4)):
         raise ValueError(f"{file.title} has numbers in its header, such as {figures[0]}. Name the target.{advice}")
     return name
 
@@ -184,6 +193,7 @@ class TableReader:
                 f"It has {listed(self.file.names)}.{advice}"
             )
         self.survey = Survey(self.file, {self.names[column.name]: column.kind for column in self.columns})
+        self.assumed: list[str] = []
         self.spellings = {each.name: self._spelling(each, form) for each in self.columns if each.kind in NOTATIONS}
         self.unseen: dict[str, Counter[str]] = {}
 
@@ -216,7 +226,10 @@ class TableReader:
                 name, f"The model was trained on {column.kind}s there. Correct it, or leave it blank."
             )
         is_alike = self.file.separator == self.schema.separator
-        return self.survey.spelling(name, form, column.spelling if is_alike else None)
+        spelling = self.survey.spelling(name, form, column.spelling if is_alike else None)
+        if column.kind == "date" and self.survey.is_open(name, form):
+            self.assumed.append(f"The dates in {name!r} were read {spelling}, as in training. --dates changes that.")
+        return spelling
 
     def chunks(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """Pairs of the file's own cells and the typed columns."""
@@ -237,6 +250,7 @@ class TableReader:
         """What a user should know, once the chunks have been read."""
         return [
             *self.file.notes,
+            *self.assumed,
             *(
                 f"{name!r} has categories that training did not see: {listed([x for x, _ in labels.most_common()], 3)}."
                 for name, labels in self.unseen.items()

@@ -8,14 +8,14 @@ import itertools
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ranvier.data.errors import DataError
 from ranvier.data.table_format import Format
-from ranvier.data.tables.names import find
+from ranvier.data.tables.names import find, name_key
 
 Row = tuple[int, list[Any]]
 
@@ -26,12 +26,19 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp1251", "cp9
 _SAMPLE = 1 << 15
 
 
+def _marks_beside(names: Sequence[str], sample: str) -> list[str]:
+    """The separators that the header could have, since it holds one of `names`."""
+    keys = set(map(name_key, names))
+    lines = [line for line in sample.splitlines() if keys & {name_key(part) for part in re.split('[,;\t|"]', line)}]
+    return [mark for mark in ",;\t|" if mark in "".join(lines)] or list(",;\t|")
+
+
 class TextSheet:
     """Lines of separated fields."""
 
     unit = "line"
 
-    def __init__(self, path: Path, form: Format) -> None:
+    def __init__(self, path: Path, form: Format, wanted: Sequence[str]) -> None:
         import chardet
         import clevercsv
 
@@ -45,14 +52,15 @@ class TextSheet:
             raise DataError(f"{path} is empty.")
         self.separator: str | None = form.separator
         if self.separator is None:
-            dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"))
+            dialect = clevercsv.Detector().detect(sample, delimiters=_marks_beside(wanted, sample))
             self.separator = {mark: name for name, mark in SEPARATORS.items()}.get(
                 dialect and dialect.delimiter, "comma"
             )
+        is_guess = form.encoding is None and not self.encoding.lower().startswith("utf")
+        self.notes = [f"Its encoding looks like {self.encoding}. If letters are wrong, add --encoding."] * is_guess
 
     def __str__(self) -> str:
-        encoding = "" if self.encoding.lower().startswith("utf") else f", in {self.encoding} (--encoding changes that)"
-        return f"{self.separator}-separated text{encoding}"
+        return f"{self.separator}-separated text"
 
     @contextmanager
     def _bytes(self) -> Iterator[Any]:
@@ -101,12 +109,13 @@ class Worksheet:
 
     unit, separator = "row", None
 
-    def __init__(self, path: Path, name: str, cells: list[list[Any]]) -> None:
+    def __init__(self, path: Path, name: str, cells: list[list[Any]], is_choice: bool) -> None:
         self.title, self.name = f"{path}, sheet {name!r}", name
+        self.notes = [f"The workbook has other sheets than {name!r}. --sheet picks one."] * is_choice
         self.cells = [list(map(_cell, row)) for row in cells]
 
     def __str__(self) -> str:
-        return f"the sheet {self.name!r}"
+        return f"the sheet {self.name!r} of a workbook"
 
     def rows(self) -> Iterator[Row]:
         return zip(itertools.count(1), self.cells)
@@ -118,10 +127,10 @@ def _cell(value: Any) -> str | float:
     return str(value)
 
 
-def sheets_of(path: Path, form: Format) -> Iterator[TextSheet | Worksheet]:
+def sheets_of(path: Path, form: Format, wanted: Sequence[str]) -> Iterator[TextSheet | Worksheet]:
     """The sheets that might hold the table."""
     if path.suffix.lower() not in _WORKBOOKS:
-        yield TextSheet(path, form)
+        yield TextSheet(path, form, wanted)
         return
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -130,6 +139,7 @@ def sheets_of(path: Path, form: Format) -> Iterator[TextSheet | Worksheet]:
             book = CalamineWorkbook.from_filelike(file)
         names = book.sheet_names
         for name in names if form.sheet is None else [find(form.sheet, names, "sheet")]:
-            yield Worksheet(path, name, book.get_sheet_by_name(name).to_python(skip_empty_area=False))
+            cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            yield Worksheet(path, name, cells, is_choice=form.sheet is None and len(names) > 1)
     except CalamineError as error:
         raise DataError(f"{path} cannot be read as a workbook: {error}.") from None

@@ -12,10 +12,11 @@ from ranvier.core.graph import Array
 from ranvier.data.errors import DataError
 from ranvier.data.table_format import Format
 from ranvier.data.tables.files import TableFile
-from ranvier.data.tables.names import name_key, tidy
+from ranvier.data.tables.names import is_id_name, name_key, tidy
 from ranvier.data.tables.notation import NOTATIONS, Notation, is_blank
 
 _DATE_NAME = re.compile(r"\b(date|datum|fecha)\b")  # Under such a name, 45322 and 20240131 are dates.
+_FIRST_ROWS = 1000
 _FEW = 20  # A column with so few values loses little by being read as categories.
 
 
@@ -28,8 +29,15 @@ class Distinct:
     """One column of a chunk, as its different cells. Parsing those alone is most of the reader's speed."""
 
     def __init__(self, column: pd.Series) -> None:
-        self.lines = column.index
-        self.codes, self.cells = pd.factorize(column.to_numpy(), use_na_sentinel=False)
+        self.lines, cells = column.index, column.to_numpy()
+        if (
+            len(pd.unique(cells[:_FIRST_ROWS])) > 0.9 * _FIRST_ROWS
+        ):  # Looking for repeats would cost more than it saved.
+            self.codes, self.cells = np.arange(len(cells)), cells
+        else:
+            self.codes, self.cells = pd.factorize(cells)
+            if (is_missing := self.codes < 0).any():
+                self.codes[is_missing], self.cells = len(self.cells), np.append(self.cells, cells[is_missing][:1])
 
     def first(self, chosen: Array) -> Cell | None:
         if not chosen.any():
@@ -91,17 +99,19 @@ class Survey:
         }
         self.samples: dict[str, set[object]] = {name: set() for name in kinds}
         for chunk in file.chunks():
+            # The first rows rule out most readings, which the rest are then spared.
+            is_split = not self.rows and len(chunk) > _FIRST_ROWS
+            for part in (chunk.iloc[:_FIRST_ROWS], chunk.iloc[_FIRST_ROWS:]) if is_split else (chunk,):
+                for name in filter(self.evidence.get, kinds):
+                    self._add(name, Distinct(part[name]))
             self.rows += len(chunk)
-            for name, readings in self.evidence.items():
-                if readings:
-                    self._add(name, Distinct(chunk[name]))
         self.kinds = {name: kind or self._kind_of(name) for name, kind in kinds.items()}
 
     def _add(self, name: str, column: Distinct) -> None:
         if len(self.samples[name]) <= _FEW:
             self.samples[name].update(column.cells[: _FEW + 1])
         for evidence in self.evidence[name].values():
-            if self.given[name] or evidence.strays < 1000 or evidence.share > 0.1:
+            if self.given[name] or evidence.strays < _FIRST_ROWS / 5 or evidence.share > 0.1:
                 evidence.add(column)
                 if evidence.share > 0.9 and evidence.readable > _FEW:
                     break
@@ -110,7 +120,7 @@ class Survey:
         for kind, evidence in self.evidence[name].items():
             if evidence.readable and not evidence.strays:
                 return kind
-        if len(self.samples[name]) > _FEW:
+        if len(self.samples[name]) > _FEW and not is_id_name(name):
             for kind, evidence in self.evidence[name].items():
                 if evidence.share >= 0.9:
                     return kind
@@ -136,6 +146,12 @@ class Survey:
         """The spelling of numbers, or of dates, if some column shows it and none disagrees."""
         shown = {each for name in self.kinds if self.kinds[name] == kind for each in self._of(name).proofs}
         return shown.pop() if len(shown) == 1 else None
+
+    def is_open(self, name: str, form: Format) -> bool:
+        """Whether a column has two readings, and neither the file nor the user has said which is meant."""
+        evidence = self._of(name)
+        is_settled = evidence.proofs or getattr(form, evidence.notation.option) or self.proven(self.kinds[name])
+        return bool(evidence.doubt) and not is_settled
 
     def spelling(self, name: str, form: Format, earlier: str | None = None) -> str:
         """The one spelling in which every chunk of a column is read. `earlier` is that of a file like this one."""

@@ -89,7 +89,7 @@ class Judgement:
             )
         elif self.is_classes and rows > 1:
             margin = 1.96 * np.sqrt(max(test["accuracy"] * (1 - test["accuracy"]), 1 / rows) / rows)
-            note += f" With so many, chance alone moves the accuracy by up to {100 * margin:.1f} points."
+            note += f" The accuracy is uncertain by about {100 * margin:.1f} points either way."
         if "coverage" in test:
             note += f" Its {COVERAGE:.0%} intervals held {test['coverage']:.1%} of the true values."
         plain = "Always the commonest class" if self.is_classes else "Always the mean"

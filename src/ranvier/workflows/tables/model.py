@@ -119,7 +119,7 @@ class TableModel:
 
     @property
     def has_names(self) -> bool:
-        return not self.is_bare or hasattr(self.estimator, "feature_names_in_")
+        return not self.is_bare or hasattr(getattr(self.estimator, "encoder_", self.estimator), "feature_names_in_")
 
     def targets(self, rows: pd.DataFrame) -> Array:
         assert self.schema.target is not None
@@ -142,7 +142,10 @@ class TableModel:
         train, held = hold_out(y.astype(str), groups=groups)
         if len(set(y[train])) < len(self.classes_):
             return 1.0
-        scores = _class_scores(clone(self.estimator).fit(x[train], y[train]), x[held])
+        twins, own = (
+            _class_scores(each, x[held]) for each in (clone(self.estimator).fit(x[train], y[train]), self.estimator)
+        )
+        scores = twins * own.std() / (twins.std() or 1)  # A perceptron's weights grow with the rows that it has seen.
         true = np.arange(len(held)), np.searchsorted(self.classes_, y[held])
 
         def loss(log_temperature: float) -> float:

@@ -2,14 +2,16 @@
 
 import itertools
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ranvier.core.graph import Array
-from ranvier.data.tables import TableReader, TypedTable, read_table
-from ranvier.data.tables.names import find, label_key, listed, name_key, tidy
+from ranvier.data.tables import Schema, TableReader, TypedTable, read_table
+from ranvier.data.tables.files import open_table
+from ranvier.data.tables.names import find, label_key, listed, name_key, shortened, tidy
 from ranvier.training.splits import hold_out
 from ranvier.workflows.tables.settings import Settings, Task
 
@@ -36,6 +38,10 @@ class Plan:
     story: list[str]  # How the task and the split were chosen.
 
     @property
+    def schema(self) -> Schema:
+        return self.table.schema
+
+    @property
     def final(self) -> Array:
         """The rows that the saved model trains on."""
         return self.splits[0].train if len(self.splits) == 1 else np.arange(len(self.rows))
@@ -46,8 +52,11 @@ class Plan:
 
 
 def plan(settings: Settings) -> Plan:
-    if settings.data is None or settings.target is None:
-        raise ValueError("Name a table and the column to predict: ranvier train FILE --target COLUMN")
+    if settings.data is None:
+        raise ValueError("Name the data: ranvier train FILE --target COLUMN, or ranvier train FOLDER")
+    if settings.target is None:
+        names = open_table(settings.data, settings.form, [], not settings.no_header).names
+        raise ValueError(f"Name the column to predict with --target. There are {listed(names, 30)}.")
     time_key = name_key(settings.time or "")
     drop = [name for name in settings.drop if name_key(name) != time_key]  # A dropped column would not be typed.
     drop_too = [settings.group] if settings.group else []
@@ -70,6 +79,8 @@ def plan(settings: Settings) -> Plan:
         flag = "--balanced" if settings.balanced else f"--model {settings.model}"
         raise ValueError(f"{flag} is for classification, but {table.target.name!r} holds amounts. Try --task.")
     if settings.test:
+        if Path(settings.test).expanduser().resolve() == Path(settings.data).expanduser().resolve():
+            raise ValueError("--test names the training file, and a test on rows that were learnt shows nothing.")
         other = TableReader(settings.test, table.schema, settings.form, with_target=True).whole()
         splits = [Split(np.arange(len(rows)), len(rows) + np.arange(len(other.frame)))]
         notes = [f"Split: all {len(rows):,} rows train, and the {len(other.frame):,} of {other.file.title} test."]
@@ -123,7 +134,7 @@ def _task(table: TypedTable, asked: Task | None) -> tuple[Task, str]:
         )
     if len(counts) > MOST_CLASSES:
         raise ValueError(f"{name!r} has {len(counts):,} classes, and the limit is {MOST_CLASSES:,}.")
-    shares = [f"{tidy(label)[:40]} ({count:,})" for label, count in counts.head(10).items()]
+    shares = [f"{shortened(tidy(label), 40)} ({count:,})" for label, count in counts.head(10).items()]
     story = (
         f"Task: classification. {name!r} has {len(counts)} classes: {', '.join(shares)}{', …' * (len(counts) > 10)}."
     )

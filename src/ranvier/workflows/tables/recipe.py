@@ -31,7 +31,7 @@ table = plan(Settings({reading}))
 
 def trained(places):
     estimator = {name}({arguments})
-    return TableModel(estimator, table.table.schema{encoder}).fit(*table.training(places))
+    return TableModel(estimator, table.schema{encoder}).fit(*table.training(places))
 
 
 for train, test in table.splits:
@@ -79,8 +79,8 @@ class Recipe(NamedTuple):
         """`running` holds the checkpoint and its like, which only the neural estimators take."""
         make = getattr(importlib.import_module(self.module), self.name)
         if self.is_neural:
-            return TableModel(make(**self.arguments, **running), plan.table.schema)
-        return TableModel(make(**self.arguments), plan.table.schema, TableEncoder())
+            return TableModel(make(**self.arguments, **running), plan.schema)
+        return TableModel(make(**self.arguments), plan.schema, TableEncoder())
 
     def script(self, settings: Settings) -> str:
         reading = {name: getattr(settings, name) for name in _READING} | dataclasses.asdict(settings.form)

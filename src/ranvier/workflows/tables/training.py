@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from ranvier.core.graph import Array
+from ranvier.data.tables.names import shortened
 from ranvier.estimators import TableEncoder
 from ranvier.io import save
 from ranvier.io.atomic import replacing
@@ -35,9 +36,9 @@ def understanding(plan: Plan) -> tuple[list[str | Table], list[str]]:
     read = {name: ("ignored", reason) for name, reason in table.ignored.items()} | {table.target.name: ("target", "")}
     for column, seen in zip(table.schema.columns, TableEncoder().fit(x).columns_):
         spelling = {"comma": "decimal comma", "point": None}.get(column.spelling or "point", column.spelling)
-        examples = ", ".join(label[:20] for label in column.labels[:3]) + ", …" * (len(column.labels) > 3)
+        examples = ", ".join(shortened(label, 20) for label in column.labels[:3]) + ", …" * (len(column.labels) > 3)
         read[column.name] = seen.kind, seen.description + (f" ({extra})" if (extra := spelling or examples) else "")
-    rows = [(name, *read[name]) for name in table.file.names]
+    rows = [(name, *read[name]) for name in table.schema.names]
     rows = sorted(rows, key=lambda row: row[1] == "number") if len(rows) > _MOST_COLUMNS_LISTED else rows
     more = f"{len(rows) - _MOST_COLUMNS_LISTED:,} more are not listed. " if len(rows) > _MOST_COLUMNS_LISTED else ""
     note = f"{more}To change these: --drop COLUMN, or --type COLUMN=number, category or date."
@@ -56,7 +57,7 @@ class _Training:
     def __init__(self, this: Run[Settings], plan: Plan) -> None:
         self.this, self.plan, self.recipe = this, plan, Recipe.of(this.settings, plan)
         self.remarks: list[str] = []
-        names = [*(column.name for column in plan.table.schema.columns), plan.table.target.name]
+        names = [*(column.name for column in plan.schema.columns), plan.table.target.name]
         tested = pd.concat(plan.rows[[plan.table.target.name]].iloc[split.test] for split in plan.splits)
         self.marks = {"table": _fingerprint(plan.rows[names]), "test_rows": _fingerprint(tested.reset_index())}
 
@@ -142,6 +143,8 @@ def run(settings: Settings) -> dict[str, float]:
     training.record("time limit" if this.is_cut_short else "finished", metrics)
     result = judgement.result(scores)
     sentence = verdict(history if training.recipe.is_neural else {}, history.best_epoch, **scores)
+    if settings.time and sentence.startswith("The model overfits"):
+        sentence += " It may also be that the later rows differ from the earlier."
     show(result, sentence, *training.remarks, *leaked)
 
     how = f"The model is {training.recipe}. {getattr(model.estimator, 'validation_', '')}"

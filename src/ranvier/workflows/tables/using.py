@@ -16,12 +16,11 @@ from cyclopts import Parameter
 from ranvier.core.graph import Array
 from ranvier.data.tables import Column, Format, Schema, TableReader
 from ranvier.data.tables.files import Source
-from ranvier.data.tables.names import listed, tidy
-from ranvier.data.tables.survey import Distinct
+from ranvier.data.tables.names import listed, matched, tidy
 from ranvier.io.atomic import replacing
 from ranvier.report.console import show
 from ranvier.report.scores import class_table, scores_table
-from ranvier.report.spreadsheet import inert
+from ranvier.report.spreadsheet import all_inert, inert
 from ranvier.report.table import printable
 from ranvier.workflows.tables.judging import COVERAGE, covered
 from ranvier.workflows.tables.model import TableModel
@@ -75,10 +74,10 @@ def _reader(model: TableModel, data: Source, form: Format | None, with_target: b
 
 
 def _as_text(cells: pd.Series) -> list[str]:
-    distinct = Distinct(cells)
-    if cells.dtype != object:
-        return np.where(pd.isna(distinct.cells), "", distinct.cells.astype(str))[distinct.codes].tolist()
-    return np.array([inert(str(cell)) for cell in distinct.cells], object)[distinct.codes].tolist()
+    values = cells.to_numpy()
+    if values.dtype.kind == "f":
+        return np.where(np.isnan(values), "", values.astype(str)).tolist()
+    return all_inert(list(map(str, values.tolist())))
 
 
 class _Predictions:
@@ -135,12 +134,12 @@ def write_predictions(
     reader, writer = _reader(model, data, form), csv.writer(file, delimiter=delimiter, lineterminator="\n")
     if not reader.survey.rows:
         raise ValueError(f"{reader.file.title} has a header, but no rows.")
+    names = [name for name in reader.file.names if name not in reader.file.spare]
     for number, (cells, rows) in enumerate(reader.chunks()):
         added = predictions(rows)
         if number == 0:
-            names = [f"{name} (input)" if name in added else name for name in cells]
-            writer.writerow(map(inert, [*names, *added]))
-        writer.writerows(zip(*(_as_text(cells[name]) for name in cells), *added.values()))
+            writer.writerow(map(inert, [*(f"{name} (input)" if name in added else name for name in names), *added]))
+        writer.writerows(zip(*(_as_text(cells[name]) for name in names), *added.values()))
     return reader.notes
 
 
@@ -189,6 +188,8 @@ def _with_target(model: TableModel, name: str | None) -> TableModel:
         raise ValueError("This model was saved from Python, and does not know its target. Add --target COLUMN.")
     if name is None:
         return model
+    if model.has_names and matched([name], [column.name for column in model.columns]):
+        raise ValueError(f"{name!r} is one of the model's inputs, so it cannot be the target.")
     if schema.target is not None:
         target = dataclasses.replace(schema.target, name=name)
         schema = dataclasses.replace(
