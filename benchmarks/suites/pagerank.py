@@ -18,7 +18,7 @@ PUBLISHED = {"wikispeedia": ("wikispeedia-links.tsv.gz", 0), "wiki-vote": ("Wiki
 DRAWN = ("skewed", "sites")
 NODES, EDGES = 1_000_000, 10_000_000
 AGREEMENT = 1e-9
-TOLERANCE = 1e-12  # igraph has no setting for this. It makes our error no larger than its own.
+TOLERANCE = 4e-12  # igraph has no setting for this. It makes our error no larger than its own.
 
 
 def pagerank(settings: Settings) -> Iterator[Table]:
@@ -30,6 +30,8 @@ def pagerank(settings: Settings) -> Iterator[Table]:
             table.rows.append(row)
             if row["Difference"] > AGREEMENT:
                 table.failures.append(f"{name} FAILED: the ranks differ by more than {AGREEMENT}.")
+            if row["Ranvier error"] > row["igraph error"]:
+                table.notes.append(f"{name}: our error is the larger, so the times are not for the same work.")
     table.notes.append(
         "Solve starts from each library's own graph. Both read the same plain file, igraph by its fastest reader that "
         "suits the nodes. Difference is the sum over all nodes, and so is each error, from a plain power iteration."

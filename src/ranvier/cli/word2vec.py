@@ -66,7 +66,7 @@ def convert(vectors: Path, out: Path, /) -> None:
     _require_new(out)
     loaded = _loaded(vectors)
     loaded.save_word2vec_format(out)
-    print(f"{loaded} are in {printable(out)}")
+    print(f"{len(loaded):,} vectors are in {printable(out)}")
 
 
 # What `ranvier predict` and `ranvier evaluate` do with a saved model.

@@ -33,7 +33,8 @@ def learn(
     """Teach each window to tell its centre from noise, and return the total loss and the number of examples.
 
     CBOW makes one example of a window's mean. Skip-gram makes one of each word, and one draw of noise serves them all,
-    so that its rows come from memory once. Each loop holds a single row in registers, as that is all that AVX2 can.
+    so that its rows come from memory once. Each loop holds a single row in registers, which is all that fits in AVX2's:
+    the example waits in `scratch` meanwhile, and `steps` has a place for each target.
     """
     total, examples, samples = 0.0, 0, targets.shape[1]
     for centre in range(len(windows)):

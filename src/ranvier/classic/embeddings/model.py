@@ -197,5 +197,3 @@ class Word2Vec:
         vars(self.history).update(state["history"][1])
         if self.is_fitted:
             self.wv, self.place = WordVectors(**state["wv"]), Place(**state["place"])
-            if self.outputs.shape != self.wv.vectors.shape or self.wv.vector_size != self.vector_size:
-                raise ValueError("The tables of this Word2Vec do not match.")  # Native code trusts their shapes.

@@ -55,7 +55,8 @@ def run(settings: Settings) -> dict[str, float]:
         tables.append(ratings.table)
     metrics = {name: value for name, value in metrics.items() if not math.isnan(value)}
     method = "CBOW" if settings.cbow else "Skip-gram"
-    summary = f"{method} on {metrics['tokens']:,} words of {Path(settings.text).name}: {vectors}."
+    source = f"{metrics['tokens']:,} words of {Path(settings.text).name}"
+    summary = f"{method} on {source}: {len(vectors):,} vectors of {vectors.vector_size} numbers."
     this.show(summary, *tables[:-1])
     this.record(metrics, tables[-1])
     caption = "Words that are used alike lie together. The axes, and the distances between groups, mean nothing."

@@ -35,6 +35,8 @@ class Trainer:
     """
 
     def __init__(self, model: Word2Vec, corpus: Corpus, vocabulary: Array, sample: float) -> None:
+        if not model.wv.vectors.shape == model.outputs.shape == (len(vocabulary), model.vector_size):
+            raise ValueError(f"The model's tables are not {len(vocabulary):,} by vector_size, so it cannot go on.")
         self.model, self.corpus = model, corpus
         self.sampler = Sampler(corpus.counts, vocabulary, sample, model.ns_exponent, model.window, model.negative)
         self.inputs, self.outputs = as_table(model.wv.vectors), as_table(model.outputs)
@@ -65,7 +67,7 @@ class Trainer:
             except BaseException:
                 self.is_stopping = True
                 raise
-        return place.piece == self.pieces
+        return place.piece >= self.pieces
 
     def loss(self) -> float:
         """The mean loss of an example, on the same samples of the corpus every time.
@@ -85,7 +87,7 @@ class Trainer:
         model, place, length = self.model, self.model.place, self.corpus.length
         while not self.is_stopping:
             with self.lock:
-                if place.piece == self.pieces:
+                if place.piece >= self.pieces:
                     return
                 piece, share_done = int(order[place.piece]), self.epochs_done / model.epochs
                 place.piece += 1
@@ -101,5 +103,5 @@ class Trainer:
         before = min(margin, start)
         tokens = self.corpus.read(start - before, min(stop + margin, self.corpus.length))
         examples = self.sampler.draw(tokens, before, before + stop - start, seed)
-        scratch = as_table(np.zeros((1, self.model.vector_size))), np.zeros(1 + self.model.negative, np.float32)
+        scratch = as_table(self.inputs["row"][:1]), np.zeros(1 + self.sampler.negative, np.float32)
         return learn(self.inputs, self.outputs, *examples, bool(self.model.sg), np.float32(rate), *scratch)

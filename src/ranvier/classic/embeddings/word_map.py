@@ -43,7 +43,7 @@ def draw(vectors: WordVectors, words: Sequence[str] | None = None, figure: Figur
         label = axes.annotate(text, point, (2, 1), textcoords="offset points", size=size, parse_math=False)
         for across, up in (("left", "bottom"), ("left", "top"), ("right", "bottom"), ("right", "top")):
             label.set(ha=across, va=up, position=(2 if across == "left" else -2, 1 if up == "bottom" else -1))
-            if not (box := label.get_window_extent()).count_overlaps(taken):
+            if not (box := label.get_window_extent().padded(1)).count_overlaps(taken):
                 taken.append(box)
                 break
         else:

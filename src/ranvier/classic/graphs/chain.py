@@ -11,7 +11,7 @@ from ranvier.classic.graphs.inputs import Weight, as_graph
 from ranvier.classic.prefetch import prefetch
 from ranvier.core.graph import Array
 
-_LINKS_A_PART = 1 << 18
+_LINKS_A_PART = 1 << 19
 _AHEAD = np.uint64(48)
 
 
@@ -55,19 +55,23 @@ class Chain:
         values /= values.max()
         return values / values.sum()
 
-    def step(self, ranks: Array, *, leak: bool = False, spread: Callable[..., Any] = map) -> Array:
+    def step(self, ranks: Array, *, leak: bool = False) -> Array:
         """Where the surfer is one step later: alpha (x P + x(dead ends) dangling) + (1 - alpha) teleport.
 
-        With `leak`, what reaches a dead end is lost. `spread` is the `map` that the work is shared out by.
+        With `leak`, what reaches a dead end is lost.
         """
-        graph, ranks = self.graph, np.asarray(ranks, np.float64)
+        ranks = np.array(ranks, np.float64)
         if ranks.shape != self.teleport.shape:
-            raise ValueError(f"Expected a rank for each of {len(graph.nodes):,} nodes, but got shape {ranks.shape}.")
-        shares, after = ranks * self._split, np.empty(len(ranks))
+            raise ValueError(f"Expected a rank for each of {len(self.teleport):,} nodes, but got shape {ranks.shape}.")
+        self.advance(ranks, np.empty_like(ranks), map, leak)
+        return ranks
+
+    def advance(self, ranks: Array, move: Array, spread: Callable[..., Any], leak: bool = False) -> float:
+        """Step in place, fill `move` with the difference, and return its size. `spread` is a `map` over threads."""
+        graph, shares = self.graph, ranks * self._split
         stranded = 0.0 if leak else ranks[self.dead_ends].sum()
         links, jumps = (graph.starts, graph.sources, graph.chances), (stranded, self.dangling, self.teleport)
-        list(spread(lambda part: _gather(*part, *links, shares, self.alpha, *jumps, after), self._parts))
-        return after
+        return sum(spread(lambda part: _gather(*part, *links, shares, self.alpha, *jumps, ranks, move), self._parts))
 
 
 @njit(nogil=True, cache=True)
@@ -82,12 +86,16 @@ def _gather(
     stranded: float,
     dangling: Array,
     teleport: Array,
-    after: Array,
-) -> None:
-    end = np.uint64(len(sources) - 1)
+    ranks: Array,
+    move: Array,
+) -> float:
+    end, change = np.uint64(len(sources) - 1), 0.0
     for node in range(first, last):
         arriving = stranded * dangling[node]
         for link in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
             prefetch(shares, sources[min(link + _AHEAD, end)])
             arriving += shares[sources[link]] if chances is None else shares[sources[link]] * chances[link]
-        after[node] = alpha * arriving + (1 - alpha) * teleport[node]
+        after = alpha * arriving + (1 - alpha) * teleport[node]
+        move[node], ranks[node] = after - ranks[node], after
+        change += abs(move[node])
+    return change

@@ -13,6 +13,7 @@ from ranvier.core.graph import Array
 from ranvier.settings import get_num_threads
 
 _CYCLE = 6  # Steps between extrapolations.
+_BLOCK = 4096  # Nodes.
 _ROUNDING = 1e-13  # A smaller change that does not shrink is rounding error.
 _WORTH_THREADS = 1 << 19  # Links.
 
@@ -49,7 +50,7 @@ def pagerank(
     if not (tol > 0 and max_iter >= 1):
         raise ValueError(f"tol must be above 0 and max_iter 1 or more, but got {tol} and {max_iter}.")
     chain = Chain(G, alpha, personalization, weight, dangling)
-    ranks = chain.teleport if nstart is None else chain.distribution(nstart, "nstart")
+    ranks = chain.teleport.copy() if nstart is None else chain.distribution(nstart, "nstart")
     is_damped = alpha < 1
     # Each step shrinks the error by alpha at least, so what is left is within this many times the last change.
     to_come = alpha / (1 - alpha) if is_damped else 1
@@ -57,8 +58,7 @@ def pagerank(
     threads = get_num_threads() if len(chain.graph.sources) > _WORTH_THREADS else 1
     with ThreadPoolExecutor(threads) as pool:
         for iteration in range(max_iter):
-            before, ranks = ranks, chain.step(ranks, spread=pool.map if threads > 1 else map)
-            change = float(np.abs(np.subtract(ranks, before, out=moves[iteration % _CYCLE])).sum())
+            change = chain.advance(ranks, moves[iteration % _CYCLE], pool.map if threads > 1 else map)
             changes.append(change)
             if to_come * change <= tol or changes[-2] <= change < _ROUNDING:
                 ranks = ranks.clip(0)
@@ -74,8 +74,8 @@ def _extrapolated(ranks: Array, moves: Array, change: float) -> Array:
 
     A trap fills no faster than alpha shrinks, which takes over a hundred plain steps. A blend leaps most of the way.
     """
-    # einsum keeps out of BLAS, whose threads would spin against ours.
-    products = np.einsum("in,jn->ij", moves, moves)
+    # Small blocks and einsum leave BLAS's threads asleep. They would spin against ours.
+    products = np.sum([block @ block.T for block in np.array_split(moves, 1 + len(ranks) // _BLOCK, axis=1)], axis=0)
     lengths = np.sqrt(products.diagonal())
     cosines = products / np.outer(lengths, lengths) + 1e-14 * np.eye(len(moves))
     blend = np.linalg.solve(cosines, 1 / lengths) / lengths
