@@ -1,7 +1,9 @@
+import joblib
 import numpy as np
 import pytest
 from sklearn.model_selection import TimeSeriesSplit
 
+import ranvier as rv
 from ranvier import nn
 from ranvier.training import Split, cross_validate, evaluate, tune_penalty
 from ranvier.training.splits import folds_of
@@ -67,3 +69,21 @@ def test_evaluation_is_a_mean_over_all_examples():
     y = np.arange(300.0)[:, None]
     figures = evaluate(constant(), np.ones_like(y), y, metrics="mae", compile=False)
     assert figures == pytest.approx({"loss": (y**2).mean(), "mae": y.mean()})
+
+
+def test_worker_processes_and_a_dask_cluster_give_the_folds_of_one_process():
+    from dask.distributed import Client
+
+    x = np.random.default_rng(0).standard_normal((60, 3), np.float32)
+
+    def losses(**options):
+        rv.manual_seed(0)
+        return cross_validate(lambda: nn.Linear(3, 1), x, x[:, :1], folds=3, epochs=2, compile=False, **options)[
+            "val_loss"
+        ]
+
+    alone = losses()
+    assert len(set(alone)) == 3
+    np.testing.assert_array_equal(losses(n_jobs=2), alone)
+    with Client(n_workers=1, threads_per_worker=2, dashboard_address=None), joblib.parallel_config("dask"):
+        np.testing.assert_array_equal(losses(n_jobs=-1), alone)

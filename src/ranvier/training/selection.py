@@ -1,7 +1,8 @@
 """Judging models and choosing between them, on data that they were not trained on."""
 
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +16,12 @@ from ranvier.training.batches import as_columns, labelled
 from ranvier.training.fitting import fit
 from ranvier.training.history import History
 from ranvier.training.objective import L2, Loss, Metrics, Objective, Penalty, choose_loss, choose_metrics
-from ranvier.training.probe import check_model
+from ranvier.training.probe import Snapshot, check_model
 from ranvier.training.scoring import Scorer
 from ranvier.training.splits import Split, folds_of
+
+# A process has one random stream, which the threads of a Dask worker would otherwise draw from in any order.
+_one_at_a_time = threading.RLock()
 
 
 def evaluate(
@@ -36,24 +40,43 @@ def evaluate(
     return Scorer(model, Objective(loss, choose_metrics(metrics, loss), False), compile)(data.batches())
 
 
-def _trainer(build: Callable[[], Module], x: Any, y: Any, options: dict[str, Any]) -> Callable[..., Any]:
-    """A function that trains a new model, with `options` for `fit` and any more that it is given."""
-    if isinstance(build, Module):
-        raise TypeError("Each training needs a new model. Pass a function that makes one, such as its class.")
-    if options.get("checkpoint") is not None:
-        raise ValueError("Several models are trained here, so they cannot share one checkpoint. Leave it out.")
-    trained: list[Any] = []
+@dataclass(frozen=True)
+class _Trainer:
+    """Trains new models, here or in one of joblib's workers, with `options` for `fit`."""
 
-    def train(**more: Any) -> tuple[Module, History]:
-        model = build()
-        check_model(model)
-        if not set(trained).isdisjoint(model.parameters()):
+    build: Callable[[], Module]
+    x: Any
+    y: Any
+    options: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        if isinstance(self.build, Module):
+            raise TypeError("Each training needs a new model. Pass a function that makes one, such as its class.")
+        if self.options.get("checkpoint") is not None:
+            raise ValueError("Several models are trained here, so they cannot share one checkpoint. Leave it out.")
+        with Snapshot():
+            first, second = self.build(), self.build()
+        check_model(first)
+        if not set(first.parameters()).isdisjoint(p for p in second.parameters() if p.requires_grad):
             raise ValueError("The function gave layers that are already trained. Make all of them anew inside it.")
-        trained[:] = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        arguments: dict[str, Any] = {"progress": False, **options, **more}
-        return model, fit(model, x, y, **arguments)
 
-    return train
+    def train(self, seed: int, **more: Any) -> tuple[Module, History]:
+        with _one_at_a_time, Snapshot():
+            default_generator.manual_seed(seed)
+            model, arguments = self.build(), {"progress": False, **self.options, **more}
+            return model, fit(model, self.x, self.y, **arguments)
+
+    def history(self, trial: dict[str, Any]) -> History:
+        return self.train(**trial)[1]
+
+    def histories(self, trials: Iterable[dict[str, Any]], n_jobs: int | None) -> list[History]:
+        from joblib import Parallel, delayed
+
+        return Parallel(n_jobs)([delayed(self.history)(trial) for trial in trials])
+
+
+def _seed() -> int:
+    return int(default_generator.bits(()).item())
 
 
 def _final(history: History) -> dict[str, float]:
@@ -63,18 +86,26 @@ def _final(history: History) -> dict[str, float]:
 
 
 def cross_validate(
-    build: Callable[[], Module], x: Any, y: Any, *, folds: Any = 5, groups: Any = None, **options: Any
+    build: Callable[[], Module],
+    x: Any,
+    y: Any,
+    *,
+    folds: Any = 5,
+    groups: Any = None,
+    n_jobs: int | None = None,
+    **options: Any,
 ) -> dict[str, Array]:
     """Train a new model from `build()` for each fold, and give each of the history's figures as an array by fold.
 
     `folds` is a number (shuffled and stratified, or keeping each of `groups` whole), "leave-one-out", or a
-    scikit-learn splitter. `options` go to `fit`.
+    scikit-learn splitter. `n_jobs` is joblib's, and changes no result. `options` go to `fit`.
     """
     for name in ("validation", "patience"):
         if options.get(name) is not None:
             raise ValueError(f"{name} cannot be used here: a fold's score is fair only if it guided no choice.")
-    train = _trainer(build, x, y, options)
-    results = [train(validation=split)[1].last for split in folds_of(as_columns(y, "y")[0], folds, groups)]
+    trainer = _Trainer(build, x, y, options)
+    trials = [{"seed": _seed(), "validation": split} for split in folds_of(as_columns(y, "y")[0], folds, groups)]
+    results = [history.last for history in trainer.histories(trials, n_jobs)]
     return {name: np.array([result[name] for result in results]) for name in results[0] if name not in ("epoch", "lr")}
 
 
@@ -101,12 +132,13 @@ def tune_penalty(
     *,
     penalty: Callable[[float], Penalty] = L2,
     validation: float | Split = 0.2,
+    n_jobs: int | None = None,
     **options: Any,
 ) -> Tuning:
     """Find the strength with the lowest validation loss, then train a new model with it on all of `x` and `y`.
 
     Every trial has the same split and random numbers. With `patience`, the refit runs for the best trial's best
-    number of epochs. `options` go to `fit`.
+    number of epochs. `n_jobs` is joblib's, and `options` go to `fit`.
     """
     if not len(strengths):
         raise ValueError("strengths is empty. Give some to choose from, such as [0, 1e-4, 1e-3, 1e-2].")
@@ -114,13 +146,12 @@ def tune_penalty(
         raise ValueError(
             "The refit uses the validation rows too, so validation is a fraction or a hold_out(...) split."
         )
-    train, stream = _trainer(build, x, y, options), default_generator.get_state()
-    trials = {}
-    for strength in map(float, strengths):
-        default_generator.set_state(stream)
-        trials[strength] = _final(train(penalty=penalty(strength), validation=validation)[1])
+    trainer, seed = _Trainer(build, x, y, options), _seed()
+    settings = [{"seed": seed, "penalty": penalty(float(strength)), "validation": validation} for strength in strengths]
+    trials = dict(zip(map(float, strengths), map(_final, trainer.histories(settings, n_jobs))))
     best = min(trials, key=lambda strength: trials[strength]["val_loss"])
-    default_generator.set_state(stream)
     epochs = math.ceil(trials[best]["epoch"])
-    model, history = train(penalty=penalty(best), epochs=epochs, patience=None, monitor=None, maximize=None)
+    model, history = trainer.train(
+        seed, penalty=penalty(best), epochs=epochs, patience=None, monitor=None, maximize=None
+    )
     return Tuning({strength: trial["val_loss"] for strength, trial in trials.items()}, best, model, history)
