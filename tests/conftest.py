@@ -24,3 +24,11 @@ def _eager_is_the_reference(request):
     is_engine = request.path.parent.name in ("core", "passes", "backends", "runtime")
     with executor.reference() if is_engine and request.path.name != "test_eager.py" else contextlib.nullcontext():
         yield
+
+
+@pytest.fixture(params=["cpu", "cuda" if rv.cuda.is_available() else "xla"])
+def device(request):
+    """Runs a test on our own back end and then through XLA, on a GPU if there is one."""
+    rv.set_default_device(request.param)
+    yield request.param
+    rv.set_default_device("cpu")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from numpy import dtype, finfo, iinfo
 
 from ranvier import accelerator, autograd, cuda, linalg
+from ranvier.backends import mps
 from ranvier.core import executor as _executor
 from ranvier.core import random
 from ranvier.core.autograd import inference_mode
@@ -227,7 +228,7 @@ matmul, mm = _with_out(matmul), _with_out(mm)
 float, double, long, int, short, bool = float32, float64, int64, int32, int16, bool_
 concat = concatenate = cat
 arccos, arcsin, arctan, arctan2 = acos, asin, atan, atan2
-mps = xpu = cuda  # Absent like any other GPU.
+xpu = mps
 absolute, clip, divide, multiply, subtract, swapaxes = abs, clamp, div, mul, sub, transpose
 broadcast_to, detach, is_floating_point, numel = Tensor.expand, Tensor.detach, Tensor.is_floating_point, Tensor.numel
 

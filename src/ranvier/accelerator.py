@@ -1,9 +1,10 @@
-"""The questions that scripts ask `torch.accelerator`. Tensors here are always on the CPU."""
+"""The questions that scripts ask `torch.accelerator`."""
 
+from ranvier.core.devices import device
 from ranvier.cuda import device_count, is_available
 
 __all__ = ["current_accelerator", "device_count", "is_available"]
 
 
-def current_accelerator(check_available: bool = False) -> None:
-    return None
+def current_accelerator(check_available: bool = False) -> device | None:
+    return device("cuda") if is_available() else None

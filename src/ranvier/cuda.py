@@ -1,20 +1,26 @@
-"""The questions that scripts ask `torch.cuda`. Tensors here are always on the CPU."""
+"""The questions that scripts ask `torch.cuda`."""
+
+from ranvier.core.devices import gpus
 
 
 def is_available() -> bool:
-    return False
+    return bool(gpus())
 
 
 def device_count() -> int:
-    return 0
+    return len(gpus())
 
 
 def manual_seed(seed: int) -> None:
-    """There is no GPU stream to seed, so as in PyTorch without a GPU this does nothing."""
+    """Every device draws from the one stream that `rv.manual_seed` seeds, so this does nothing."""
 
 
 def empty_cache() -> None:
-    """There is no GPU memory to free."""
+    """XLA manages the device's memory itself."""
+
+
+def synchronize(device: object = None) -> None:
+    """A compiled call returns with its results, so there is nothing to wait for."""
 
 
 manual_seed_all = manual_seed

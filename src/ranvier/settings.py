@@ -1,9 +1,9 @@
-"""The global settings that PyTorch scripts begin with. None of them can change a result here."""
+"""The global settings that PyTorch scripts begin with."""
 
 import os
 from typing import Any
 
-from ranvier.core.devices import CPU, Device, device, require_cpu
+from ranvier.core.devices import CPU, Device, checked, device, placement
 from ranvier.core.dtypes import float32
 
 # `threads` is imported late, since it loads the compiler.
@@ -24,11 +24,12 @@ def set_num_threads(count: int) -> None:
 
 
 def get_default_device() -> device:
-    return CPU
+    return placement.default
 
 
 def set_default_device(device: Device) -> None:
-    require_cpu(device)
+    """Where compiled functions run if neither they nor their tensors name a device."""
+    placement.default, placement.changes = checked(device) or CPU, object()
 
 
 def set_default_dtype(d: Any) -> None:

@@ -49,7 +49,7 @@ def test_second_derivatives_match_pytorch(family):
 
 
 @pytest.mark.parametrize(("seed", "family"), [row for row in enumerate(OPERATIONS) if row[1] != EAGER_ONLY])
-def test_compiled_matches_eager(seed, family):
+def test_compiled_matches_eager(seed, family, device):
     def run(named):
         return [values_and_gradients(rv, expression, named) for expression in OPERATIONS[family]]
 

@@ -415,7 +415,7 @@ def results_and_arguments_are_nested(wrap):
 
 
 @pytest.mark.parametrize("program", SCENARIOS, ids=lambda program: program.__name__)
-def test_compiled_reports_what_eager_does(program):
+def test_compiled_reports_what_eager_does(program, device):
     reports = []
     for wrap in (lambda function: function, rv.compile):
         rv.manual_seed(0)

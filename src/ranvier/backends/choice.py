@@ -45,9 +45,15 @@ def existing_program(graph: Graph) -> Runnable | None:
 
 
 def build(graph: Graph) -> Runnable:
-    if not suits_native_code(graph):
+    if graph.device == "cpu" and not suits_native_code(graph):
         return Interpreter(graph)
-    program = _programs[graph.structure, host()] = existing_program(graph) or Program(
-        graph, host(), graph.precision == "bfloat16"
-    )
+    program = _programs[graph.structure, host()] = existing_program(graph) or _compiled(graph)
     return program
+
+
+def _compiled(graph: Graph) -> Runnable:
+    if graph.device == "cpu":
+        return Program(graph, host(), graph.precision == "bfloat16")
+    from ranvier.backends.xla.program import XlaProgram  # Loads JAX.
+
+    return XlaProgram(graph)

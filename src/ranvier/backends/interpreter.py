@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ranvier.backends.memory import Layout
@@ -13,9 +15,12 @@ class Interpreter:
         self.graph = graph
         self.layouts: dict[int, Layout] = {}
 
+    def evaluate(self, arrays: Sequence[Array]) -> list[Array]:
+        return self.graph.evaluate(arrays)
+
     def run(self, arrays: tuple[Array, ...], stamp: object = None) -> bool:
         graph, count = self.graph, len(self.graph.inputs)
-        values = graph.evaluate(arrays[:count])
+        values = self.evaluate(arrays[:count])
         if graph.condition is not None and not values.pop():
             return False
         targets = [*arrays[count:], *(arrays[position] for position, _ in graph.updates)]

@@ -6,8 +6,9 @@ replays the steps and writing scatters into the base, so eager and traced code m
 
 from __future__ import annotations
 
+import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ import numpy as np
 from ranvier.core import dispatch
 from ranvier.core import tensor as _tensor
 from ranvier.core.context import context, set_grad_enabled
+from ranvier.core.dtypes import DType
 from ranvier.core.errors import GradientError, TraceError
-from ranvier.core.graph import Array, Node, Primitive
+from ranvier.core.graph import Array, Node, Primitive, Shape
 
 if TYPE_CHECKING:
     from ranvier.core.tensor import Tensor
@@ -63,6 +65,18 @@ class _WeakBase(Base):
         return self.original()
 
 
+class Resident:
+    """A value that a compiled call left on a device: the buffer at one place in the state of its latest outcome."""
+
+    def __init__(self, latest: Sequence[Any], place: int, shape: Shape, dtype: DType) -> None:
+        self._latest, self._place = latest, place
+        self.shape, self.dtype, self.size = shape, dtype, math.prod(shape)
+
+    @property
+    def buffer(self) -> Any:
+        return self._latest[0].state[self._place]
+
+
 def wrap(value: Array | Node) -> Tensor:
     """A new cell that takes `value` as its own."""
     tensor = object.__new__(_tensor.Tensor)
@@ -93,6 +107,8 @@ def current(tensor: Tensor) -> Tensor:
             )
     elif context.trace is not None:
         tensor = context.trace.stand_in(tensor)
+    elif type(tensor._value) is Resident:
+        tensor._value = np.array(tensor._value.buffer)
     if tensor._base is not None and tensor._version != tensor._base.tensor._version:
         _refresh(tensor)
     return tensor

@@ -18,6 +18,11 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 
+def xp(array: Any) -> Any:
+    """NumPy, or the library of another kind of array, so that one implementation serves several back ends."""
+    return np if type(array) is np.ndarray else array.__array_namespace__()
+
+
 @dataclass(frozen=True, eq=False)
 class Primitive:
     """One operation that back ends must know. Everything else is a composition of these.
@@ -104,7 +109,8 @@ class Graph:
     condition: Node | None = None
     free: frozenset[int] = frozenset()
     strides: tuple[tuple[int, tuple[int, ...]], ...] = ()
-    precision: str = "float32"  # Or "bfloat16", to which the factors of large products may then be rounded.
+    precision: str = "float32"  # Or a shorter format, to which the factors of large products may be rounded.
+    device: str = "cpu"
     steady: frozenset[int] = frozenset()  # Inputs that seldom change from one call to the next.
 
     @property
@@ -129,6 +135,7 @@ class Graph:
                 self.free,
                 self.strides,
                 self.precision,
+                self.device,
                 self.steady,
                 tuple(position for position, _ in self.updates),
             ),

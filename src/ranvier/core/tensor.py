@@ -34,7 +34,7 @@ class _TensorClass(type):
 class Tensor(Methods, metaclass=_TensorClass):
     """An array that records the operations on it, so that gradients can be computed. It follows `torch.Tensor`."""
 
-    # An array, or a graph node while tracing. Only `cell` knows whether it is up to date.
+    # An array, a graph node while tracing, or a `cell.Resident`. Only `cell` knows whether it is up to date.
     _value: Any
     _version = 0
     # Whether something else may hold the value, so that it must not be written to. A set has the holders that remain.
@@ -42,6 +42,7 @@ class Tensor(Methods, metaclass=_TensorClass):
     _foreign = False  # The value is a user's array, which writes must reach.
     _borrowers: weakref.WeakSet[autograd.Record] | None = None  # The records that saved such an array.
     _layout: object = None  # The memory layout that a back end last arranged the value in.
+    _mirror: tuple[Any, Any] | None = None  # A value, and a copy of it on a device.
     _replaced = False
     _base: cell.Base | None = None
     _steps: tuple[cell.Step, ...] = ()
@@ -243,13 +244,21 @@ class Tensor(Methods, metaclass=_TensorClass):
     # Types and devices
 
     device = devices.CPU
-    is_cuda = is_sparse = False
+    is_sparse = False
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.device.type == "cuda"
 
     def to(self, *targets: Any, copy: bool = False, **named: Any) -> Tensor:
-        """This tensor in another type, given as `dtype`, `device, dtype` or a tensor to match; itself if unchanged."""
-        dtype = devices.requested_dtype(*targets, **named)
-        converted = self if dtype is None else elementwise.cast(self, dtype)
-        return self.clone() if copy and converted is self else converted
+        """This tensor with another device, type or both, or those of a tensor to match; itself if unchanged."""
+        device, dtype = devices.requested(*targets, **named)
+        converted, device = self if dtype is None else elementwise.cast(self, dtype), device or self.device
+        if converted is self and (copy or device != self.device):
+            converted = self.clone()
+        if device is not devices.CPU:
+            converted.device = device
+        return converted
 
     def type(self, dtype: Any = None, non_blocking: bool = False) -> Any:
         """This tensor in another type, such as `rv.float64` or `rv.LongTensor`; with no argument, its type's name."""
@@ -258,8 +267,8 @@ class Tensor(Methods, metaclass=_TensorClass):
         named = {kind.name: kind for kind in creation.TENSOR_TYPES}
         return self.to(dtype=named.get(dtype.rpartition(".")[2], dtype) if isinstance(dtype, str) else dtype)
 
-    def cpu(self) -> Self:
-        return self
+    def cpu(self) -> Tensor:
+        return self.to(devices.CPU)
 
     def cuda(self, device: devices.Device = "cuda", non_blocking: bool = False) -> Tensor:
         return self.to("cuda" if device is None else device)

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from ranvier.core import cell
-from ranvier.core.devices import Device, require_cpu
+from ranvier.core.devices import Device, checked
 from ranvier.core.dtypes import as_dtype, float32
 from ranvier.core.graph import Array
 from ranvier.core.tensor import Tensor
@@ -55,7 +55,7 @@ def load(
     their place. If anything is wrong with the file, it is left as it was.
     """
     if isinstance(map_location, Device):  # A dict or a function maps from devices that our files never name.
-        require_cpu(map_location)
+        checked(map_location)
     if isinstance(f, str | os.PathLike):
         description, arrays = unpack(Path(f).expanduser().read_bytes(), str(f))
     else:

@@ -11,9 +11,10 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 from ranvier.core.context import no_grad
+from ranvier.core.devices import placement, requested
 from ranvier.core.dtypes import DType, float32, float64
 from ranvier.core.errors import ShapeError
-from ranvier.core.ops.creation import tensor, zeros
+from ranvier.core.ops.creation import tensor
 from ranvier.core.tensor import Tensor
 from ranvier.nn.hooks import Hook, RemovableHandle, with_backward_hooks
 from ranvier.nn.parameter import Parameter
@@ -203,13 +204,16 @@ class Module:
             parameter.grad = None if set_to_none or parameter.grad is None else parameter.new_zeros(parameter.shape)
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
-        """Convert the float parameters and buffers in place. The arguments are those of `Tensor.to`."""
-        if (dtype := zeros(()).to(*args, **kwargs).dtype).kind != "f":
+        """Move the parameters and buffers, and convert the float ones, in place. The arguments are `Tensor.to`'s."""
+        device, dtype = requested(*args, **kwargs)
+        if dtype is not None and dtype.kind != "f":
             raise TypeError(f"A module's parameters must stay floats, but got {dtype}.")
         for x in (*self.parameters(), *self.buffers()):
-            if x.dtype.kind == "f" and (new := x.detach().to(*args, **kwargs)).dtype != x.dtype:
-                gradient, x.data = x.grad, new
-                x.grad = None if gradient is None else gradient.to(new.dtype)
+            if dtype is not None and x.dtype.kind == "f" and dtype != x.dtype:
+                gradient, x.data = x.grad, x.detach().to(dtype)
+                x.grad = None if gradient is None else gradient.to(dtype)
+            if device is not None and device != x.device:
+                x.device, placement.changes = device, object()
         return self
 
     def float(self) -> Self:
@@ -222,7 +226,7 @@ class Module:
         return self.to("cpu")
 
     def cuda(self, device: Any = None) -> Self:
-        return self.to("cuda")
+        return self.to("cuda" if device is None else device)
 
     # Saving and loading
 

@@ -22,7 +22,7 @@ class _Update:
         from ranvier.runtime import Compiled  # Loads LLVM.
 
         self.twin = object.__new__(type(optimizer))
-        self.compiled, self.is_refused = Compiled(self.twin._update_all), False
+        self.compiled, self.is_refused = Compiled(self.twin._update_all, device="cpu"), False
 
     def run(self, optimizer: Optimizer) -> bool:
         if self.is_refused or self.compiled.recordings >= MOST_RECORDINGS:

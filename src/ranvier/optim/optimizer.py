@@ -1,12 +1,13 @@
 """What every optimizer shares: groups of parameters, state for each parameter, and the loop over them."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ranvier.core.context import enable_grad, is_tracing, no_grad, untraced
+from ranvier.core.context import context, enable_grad, is_tracing, no_grad, untraced
 from ranvier.core.dtypes import float64, int64
 from ranvier.core.ops.creation import full, tensor
 from ranvier.core.tensor import Tensor
@@ -69,6 +70,8 @@ class Optimizer:
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure`, if given, first computes the gradients and the loss."""
         loss = None if closure is None else enable_grad()(closure)()
+        if context.trace is None and (first := self.param_groups[0]["params"]) and first[0].device.type != "cpu":
+            warnings.warn(f"Only compiled code runs on {first[0].device}. Put @rv.compile on this step.", stacklevel=2)
         if not update_natively(self):
             self._update_all()
         return loss

@@ -12,7 +12,9 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, overload
 
 from ranvier.core.context import context
+from ranvier.core.devices import CPU, Device, checked, placement
 from ranvier.core.errors import TraceError
+from ranvier.core.tensor import Tensor
 from ranvier.runtime.arguments import Arguments
 from ranvier.runtime.effects import Effects
 from ranvier.runtime.places import Place, same
@@ -41,9 +43,9 @@ class Compiled(Wrapper):
 
     __wrapped__: Callable[..., Any]
 
-    def __init__(self, function: Callable[..., Any], precision: str = "float32") -> None:
+    def __init__(self, function: Callable[..., Any], precision: str = "float32", device: Device = None) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.precision = precision
+        self.precision, self.device = precision, checked(device)
         self.recordings = 0  # How often the function has been traced.
         self._replays: dict[Hashable, list[Replay]] = {}
         self._signatures = 0
@@ -108,7 +110,12 @@ class Compiled(Wrapper):
         is_unusual = (
             self._signatures > EAGERLY_COMPILED or len(self._replays.get(arguments.signature, ())) >= MOST_RECORDINGS
         )
-        replay = Replay(recording, arguments, self.precision, INTERPRETED_CALLS if is_unusual else 0)
+        tensors = [*(real for real, _ in recording.trace.reached()), *arguments.arrays]
+        named = (x.device for x in tensors if isinstance(x, Tensor))
+        device = self.device or next((place for place in named if place != CPU), placement.default)
+        replay = _replay_class(device)(
+            recording, arguments, str(device), self.precision, INTERPRETED_CALLS if is_unusual else 0
+        )
         others = self._replays.pop(arguments.signature, [])
         self._replays[arguments.signature] = [replay, *others[: MOST_RECORDINGS - 1]]
         if len(self._replays) > MOST_SIGNATURES:
@@ -131,7 +138,15 @@ class Compiled(Wrapper):
     def __reduce__(self) -> Any:
         """Compiled code stays out of pickles and copies. A decorated function pickles by name, as any function does."""
         is_decorated = getattr(sys.modules.get(self.__module__), getattr(self, "__qualname__", ""), None) is self
-        return self.__qualname__ if is_decorated else (Compiled, (self.__wrapped__, self.precision))  # type: ignore[attr-defined]
+        return self.__qualname__ if is_decorated else (Compiled, (self.__wrapped__, self.precision, self.device))  # type: ignore[attr-defined]
+
+
+def _replay_class(place: Device) -> type[Replay]:
+    if checked(place) is CPU:
+        return Replay
+    from ranvier.runtime.resident import DeviceReplay  # Loads JAX.
+
+    return DeviceReplay
 
 
 def _aliases(arguments: Arguments, effects: Effects) -> set[int]:
@@ -147,9 +162,9 @@ class CompiledModule(Wrapper):
     __slots__ = ("__weakref__", "__wrapped__", "_compiled")
     _compiled: Compiled
 
-    def __init__(self, module: Any, precision: str) -> None:
+    def __init__(self, module: Any, precision: str, device: Device) -> None:
         object.__setattr__(self, "__wrapped__", module)
-        object.__setattr__(self, "_compiled", Compiled(module, precision))
+        object.__setattr__(self, "_compiled", Compiled(module, precision, device))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._compiled(*args, **kwargs)
@@ -159,7 +174,7 @@ class CompiledModule(Wrapper):
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self.__wrapped__, name)
-        if name not in ("train", "eval", "to", "cpu", "float", "double", "apply", "requires_grad_"):
+        if name not in ("train", "eval", "to", "cpu", "cuda", "float", "double", "apply", "requires_grad_"):
             return value
         return lambda *args, **kwargs: (value(*args, **kwargs), self)[1]  # `model = model.eval()` stays compiled.
 
@@ -192,29 +207,28 @@ class CompiledModule(Wrapper):
         return f"compiled {self.__wrapped__!r}"
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return CompiledModule, (self.__wrapped__, self._compiled.precision)
+        return CompiledModule, (self.__wrapped__, self._compiled.precision, self._compiled.device)
 
 
 @overload
-def compile(function: types.FunctionType, *, device: str = "cpu", precision: str = "float32") -> Compiled: ...
+def compile(function: types.FunctionType, *, device: Device = None, precision: str = "float32") -> Compiled: ...
 @overload
-def compile(function: Any = None, *, device: str = "cpu", precision: str = "float32") -> Any: ...
-def compile(function: Any = None, *, device: str = "cpu", precision: str = "float32") -> Any:
+def compile(function: Any = None, *, device: Device = None, precision: str = "float32") -> Any: ...
+def compile(function: Any = None, *, device: Device = None, precision: str = "float32") -> Any:
     """Compile a function, such as a whole training step, or a module. The results are those without it.
 
     Arguments may be tensors, NumPy arrays, numbers, other objects, or tuples, lists and dicts of them. Parameters,
     gradients, optimizer state and settings are found without being listed, and changes to them take effect.
     With `precision="bfloat16"`, a processor that has the instruction rounds the factors of large products to 8
-    significant bits. Weights and sums stay float32.
+    significant bits, and with "tensorfloat32" a GPU rounds them to 11. Weights and sums stay float32.
+    `device` is "cpu", "cuda" or "xla". By default it is that of the function's tensors.
     """
-    if str(device) != "cpu":
-        raise ValueError(f"rv.compile runs on the CPU only, but got device={device!r}.")
-    if precision not in ("float32", "bfloat16"):
-        raise ValueError(f"precision must be 'float32' or 'bfloat16', but got {precision!r}.")
+    if precision not in ("float32", "tensorfloat32", "bfloat16"):
+        raise ValueError(f"precision must be 'float32', 'tensorfloat32' or 'bfloat16', but got {precision!r}.")
     if function is None:
-        return functools.partial(compile, precision=precision)
+        return functools.partial(compile, device=device, precision=precision)
     if not callable(function):
         raise TypeError(f"rv.compile needs a function or a module, but got {type(function).__name__}.")
     if issubclass(type(function), Wrapper):
         function = function.__wrapped__
-    return (CompiledModule if hasattr(function, "named_parameters") else Compiled)(function, precision)
+    return (CompiledModule if hasattr(function, "named_parameters") else Compiled)(function, precision, device)

@@ -145,7 +145,7 @@ class Effects:
     def before(self) -> list[Tensor]:
         """Get ready for a call, and give its `tensors`."""
         for tensor in self._replaced:
-            cell.release_views(tensor)
+            cell.release_views(cell.current(tensor))
         return self.tensors()
 
     def tensors(self) -> list[Tensor]:

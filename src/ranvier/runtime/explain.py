@@ -18,7 +18,7 @@ class Explanation:
 
     def __repr__(self) -> str:
         if not self.kernels:
-            return "This call has no native kernels: it is float64, has empty tensors, or is one of very many shapes."
+            return "This call has no native kernels: it runs on XLA, is float64, or has empty tensors or a rare shape."
         seconds, flops = sum(k.seconds for k in self.kernels), sum(k.flops for k in self.kernels)
         lines = [f"{'µs':>9} {'time':>5} {'peak':>5} {'tasks':>5}  kernel"]
         for kernel in [*self.kernels, Timing(f"{len(self.kernels)} kernels in all", seconds, flops, 0)]:

@@ -47,7 +47,7 @@ class Backward:
     program must add to its outputs.
     """
 
-    def __init__(self, derivative: Derivative, lasting: Container[Node], precision: str) -> None:
+    def __init__(self, derivative: Derivative, lasting: Container[Node], precision: str, device: str = "cpu") -> None:
         _, seeds, found = derivative
         self._reached = [n for n, gradient in enumerate(found) if gradient is not None]
         outputs = [gradient for gradient in found if gradient is not None]
@@ -59,7 +59,7 @@ class Backward:
         ]
         self.borrowed = [node for node in needed if node in lasting]
         self.kept = [node for node in needed if node not in lasting]
-        self._graph = Graph((*seeds, *self.borrowed, *self.kept), tuple(outputs), precision=precision)
+        self._graph = Graph((*seeds, *self.borrowed, *self.kept), tuple(outputs), precision=precision, device=device)
         self._parts: dict[tuple[bool, ...], tuple[Detached, list[int]]] = {}
 
     def attach(

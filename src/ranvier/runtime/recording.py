@@ -9,6 +9,7 @@ from typing import Any
 
 from ranvier.core import cell
 from ranvier.core.context import context, set_grad_enabled, tracing
+from ranvier.core.devices import placement
 from ranvier.core.errors import TraceError
 from ranvier.core.graph import INPUT, Node
 from ranvier.core.number import Formulas, Number
@@ -157,6 +158,7 @@ def _guard(attempt: _Attempt, watched: Reach, settings: list[Place]) -> Guard:
     places = [place for place in reach.places if place.identity not in live]
     places += [field_of(real, "_requires_grad") for real, _ in trace.reached()]
     places += [field_of(real, "_hooks") for real, _ in trace.reached() if real._requires_grad]
+    places.append(field_of(placement, "changes"))
     for view, _ in trace.views.values():
         places += [Place(view, "_base", ""), Place(view._base, "tensor", "")]
     sized = [*(holder for _, holder in reach.containers), *reach.namespaces]

@@ -42,8 +42,10 @@ class Replay:
     Its outputs are the function's results, what it wrote to its arguments, and what a backward pass outside needs.
     """
 
-    def __init__(self, recording: Recording, arguments: Arguments, precision: str, interpreted_calls: int) -> None:
-        trace, self._precision = recording.trace, precision
+    def __init__(
+        self, recording: Recording, arguments: Arguments, device: str, precision: str, interpreted_calls: int
+    ) -> None:
+        trace, self._device, self._precision = recording.trace, device, precision
         self.guard, self._objects = recording.guard, arguments.objects()  # Kept, so that their ids stay theirs.
         self._read_settings, self._formulas = reader(recording.settings), recording.formulas
         self._structure = recording.structure
@@ -78,7 +80,7 @@ class Replay:
             self._sources = [real[id(leaf)] for leaf in derivative.sources if id(leaf) in real]
             self._source_arguments = [passed[id(leaf)] for leaf in derivative.sources if id(leaf) in passed]
             lasting = {*self.effects.nodes[: self.effects.first_written], *recording.trace.constants}
-            self._backward = Backward(derivative, lasting, self._precision)
+            self._backward = Backward(derivative, lasting, self._precision, self._device)
             self._outputs += self._backward.kept
 
     def _graph(self, recording: Recording) -> Graph:
@@ -97,6 +99,7 @@ class Replay:
             ),
             tuple((n, t._layout.strides) for n, t in enumerate(effects.tensors()) if isinstance(t._layout, Layout)),
             self._precision,
+            self._device,
             frozenset(() if effects.new_values else [*range(len(effects.nodes)), *constants]),
         )
         if any(node.primitive is INPUT for node in ancestors(graph.roots, stop=inputs)):

@@ -76,7 +76,7 @@ class Settled:
 
 
 def _arranged(tensor: Tensor, layout: Any, is_written: bool) -> Array:
-    array = tensor._value
+    array = cell.current(tensor)._value
     if layout is _ANY:
         if not is_written or not (tensor._shared or tensor._foreign or not array.flags.writeable):
             return array

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 ANGLE = Primitive(
     "angle",
     lambda y, x: (y.shape, y.dtype),
-    lambda y, x: np.asarray(np.arctan2(y, x)),
+    np.arctan2,
     lambda at, g, out, y, x: g * (-y if at else x) / (x * x + y * y),
 )
 

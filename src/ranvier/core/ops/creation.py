@@ -9,7 +9,7 @@ import numpy as np
 
 from ranvier.core import cell
 from ranvier.core.context import context
-from ranvier.core.devices import Device, require_cpu
+from ranvier.core.devices import Device, checked
 from ranvier.core.dispatch import apply, as_operand, constant, is_number, is_tensor, scalar
 from ranvier.core.dtypes import DType, as_dtype, bool_, dtype_of_number, float32, float64, int32, int64, uint8
 from ranvier.core.graph import Array, Primitive
@@ -44,7 +44,7 @@ def chosen_dtype(
     default: DType, /, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
 ) -> DType:
     """Check a new tensor's options, and give its type."""
-    require_cpu(device)
+    checked(device)
     return default if dtype is None else as_dtype(dtype)
 
 
@@ -52,7 +52,7 @@ def finished(made: Tensor, options: Options) -> Tensor:
     """A new tensor as its options ask for it."""
     if not options:
         return made
-    made = cast(made, chosen_dtype(made.dtype, **options))
+    made = made.to(options.get("device"), chosen_dtype(made.dtype, **options))
     return made.requires_grad_() if options.get("requires_grad") else made
 
 

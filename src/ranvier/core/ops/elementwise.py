@@ -15,7 +15,7 @@ from ranvier.core.dispatch import apply, as_operand, constant, is_number, is_ten
 from ranvier.core.dtypes import DType, as_dtype, bool_, dtype_of_number, float32, float64, result_dtype
 from ranvier.core.errors import ShapeError
 from ranvier.core.executor import heavy, is_heavy
-from ranvier.core.graph import Array, Primitive, Shape
+from ranvier.core.graph import Array, Primitive, Shape, xp
 
 if TYPE_CHECKING:
     from ranvier.core.dispatch import Operand
@@ -93,8 +93,8 @@ COS = _define("cos", np.cos, lambda g, out, x: -g * sin(x))
 ERF = _define("erf", _erf, lambda g, out, x: g * (2 / math.sqrt(math.pi)) * exp(-x * x))
 # These three differentiate from their result, so their input need not be kept for the backward pass.
 TANH = _define("tanh", np.tanh, lambda g, out, x: g * (1 - out * out))
-SIGMOID = _define("sigmoid", lambda x: 1 / (1 + np.exp(-x)), lambda g, out, x: g * out * (1 - out))
-RELU = _define("relu", lambda x: np.maximum(x, 0), lambda g, out, x: where(out <= 0, 0, g))
+SIGMOID = _define("sigmoid", lambda x: 1 / (1 + xp(x).exp(-x)), lambda g, out, x: g * out * (1 - out))
+RELU = _define("relu", lambda x: xp(x).maximum(x, 0), lambda g, out, x: where(out <= 0, 0, g))
 
 ADD = _define("add", np.add, lambda g, out, a, b: g, lambda g, out, a, b: g)
 SUB = _define("sub", np.subtract, lambda g, out, a, b: g, lambda g, out, a, b: -g)

@@ -12,7 +12,7 @@ from ranvier.core import cell
 from ranvier.core.context import context
 from ranvier.core.dispatch import apply, as_operand, is_number, is_tensor, require, scalar
 from ranvier.core.dtypes import bool_, int64, uint8
-from ranvier.core.graph import Array, Primitive, Shape
+from ranvier.core.graph import Array, Primitive, Shape, xp
 from ranvier.core.ops import creation
 from ranvier.core.ops.elementwise import broadcast_shapes, cast, clone, where
 from ranvier.core.ops.movement import Region, expand, permute, reshape, reshaped_view, take_region
@@ -43,7 +43,7 @@ def _put_gradient(
 TAKE = Primitive(
     "take",
     lambda x, rows: (rows.shape + x.shape[1:], x.dtype),
-    lambda x, rows: np.array(x[rows.clip(0, len(x) - 1)], copy=None if rows.ndim else True),
+    lambda x, rows: xp(x).array(x[rows.clip(0, len(x) - 1)], copy=None if rows.ndim else True),
     lambda _, g, out, x, rows: put_rows(x.new_zeros(x.shape), rows, g, accumulate=True),
 )
 PUT = Primitive("put", lambda base, rows, values, accumulate: (base.shape, base.dtype), _put, _put_gradient)

@@ -34,7 +34,7 @@ CHOLESKY = Primitive("cholesky", lambda a: (a.shape, a.dtype), np.linalg.cholesk
 DETERMINANT = Primitive(
     "determinant",
     lambda a: (a.shape[:-2], a.dtype),
-    lambda a: np.asarray(np.linalg.det(a)),
+    np.linalg.det,
     lambda _, g, out, a: (g * out)[..., None, None] * inv(a).mT,
 )
 

@@ -17,7 +17,7 @@ from ranvier.core.context import Function, context
 from ranvier.core.dispatch import apply, as_operand, scalar
 from ranvier.core.dtypes import DType
 from ranvier.core.errors import ShapeError
-from ranvier.core.graph import Array, Primitive, Shape
+from ranvier.core.graph import Array, Primitive, Shape, xp
 from ranvier.core.ops.elementwise import promoted
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ PERMUTE = Primitive(
 EXPAND = Primitive(
     "expand",
     _infer_expand,
-    lambda x, shape: np.broadcast_to(x, shape),
+    lambda x, shape: xp(x).broadcast_to(x, shape),
     lambda _, g, out, x, shape: g.sum_to_size(x.shape),
 )
 SLICE = Primitive(
@@ -154,7 +154,7 @@ OVERWRITE = Primitive(
     ),
 )
 # Its gradient is recorded by `cat`, for all the parts at once.
-CONCATENATE = Primitive("concatenate", _infer_concatenate, lambda *parts, dim: np.concatenate(parts, dim))
+CONCATENATE = Primitive("concatenate", _infer_concatenate, lambda *parts, dim: xp(parts[0]).concatenate(parts, dim))
 autograd.linear(RESHAPE, PERMUTE, EXPAND, SLICE, UNFOLD, FOLD, OVERWRITE)
 
 

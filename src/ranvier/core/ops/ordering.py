@@ -28,7 +28,7 @@ def _search(sequence: Array, values: Array, right: bool) -> Array:
     return found
 
 
-ARGSORT = Primitive("argsort", lambda x, dim: (x.shape, int64), lambda x, dim: x.argsort(dim, kind="stable"))
+ARGSORT = Primitive("argsort", lambda x, dim: (x.shape, int64), lambda x, dim: x.argsort(dim, stable=True))
 SEARCH = Primitive("search", lambda sequence, values, right: (values.shape, int64), _search)
 
 

@@ -12,7 +12,7 @@ from ranvier.core.autograd import linear
 from ranvier.core.dispatch import apply, as_operand
 from ranvier.core.dtypes import DType, float64, int32, int64
 from ranvier.core.errors import ShapeError
-from ranvier.core.graph import Array, Primitive, Shape
+from ranvier.core.graph import Array, Primitive, Shape, xp
 from ranvier.core.ops.creation import arange
 from ranvier.core.ops.elementwise import cast, where
 from ranvier.core.ops.movement import RESHAPE, as_dim, as_shape, expand, numpy_names, reshape
@@ -42,7 +42,7 @@ def _sum(x: Array, dims: tuple[int, ...]) -> Array:
 
 
 def _argmax(x: Array, dims: tuple[int, ...], dtype: DType) -> Array:
-    moved = np.moveaxis(x, dims, range(-len(dims), 0))
+    moved = xp(x).moveaxis(x, dims, range(-len(dims), 0))
     flat = moved.reshape(*moved.shape[: x.ndim - len(dims)], math.prod(x.shape[dim] for dim in dims))
     return flat.argmax(-1).astype(dtype).reshape(_kept(x.shape, dims))
 
