@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/quickstart.md", "docs/compile.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/quickstart.md", "docs/compile.md", "docs/scaling.md"])
 def test_the_code_on_a_page_runs(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks

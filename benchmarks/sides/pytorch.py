@@ -51,11 +51,11 @@ def prepare(workload: Workload, task: Task, mode: Mode) -> Job:
         return Job(_predictor(model.eval(), inputs[0], mode), [inputs], activate=activate)
     labels = [torch.from_numpy(array) for array in workload.labels()]
     return Job(
-        _trainer(model, mode, task == "bfloat16"), [inputs, labels], partial(torch.Tensor.numpy, force=True), activate
+        trainer(model, mode, task == "bfloat16"), [inputs, labels], partial(torch.Tensor.numpy, force=True), activate
     )
 
 
-def _trainer(model: torch.nn.Module, mode: Mode, bfloat16: bool) -> Callable[..., Any]:
+def trainer(model: torch.nn.Module, mode: Mode, bfloat16: bool) -> Callable[..., Any]:
     optimizer = torch.optim.Adam(model.parameters(), LEARNING_RATE, fused=True)
 
     def forward(inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:

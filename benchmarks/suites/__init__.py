@@ -3,6 +3,7 @@
 _HOMES = {
     "speed": ("training", "width", "prediction", "eager", "large", "bfloat16", "busy", "avx2"),
     "footprint": ("startup", "memory"),
+    "ranks": ("ranks",),
     "tables": ("tables",),
     "svm": ("svm",),
     "word2vec": ("word2vec",),

@@ -1,13 +1,16 @@
 """The commands, and how their failures become exit codes. Each is a module here, imported only when it runs."""
 
 import importlib
+import io
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
 
 from cyclopts import CycloptsError
 
 import ranvier
 from ranvier.cli.parsing import pick
+from ranvier.core import ranks
 from ranvier.core.extras import MissingExtraError
 
 COMMANDS = {
@@ -34,8 +37,11 @@ def _dispatch(arguments: Sequence[str]) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label need not fit the terminal's encoding.
     try:
-        _dispatch(sys.argv[1:] if arguments is None else arguments)
+        with nullcontext() if ranks.is_first() else redirect_stdout(io.StringIO()):
+            _dispatch(sys.argv[1:] if arguments is None else arguments)
     except CycloptsError:  # It has been shown already.
         return _MISUSED
     except KeyboardInterrupt as interrupt:
@@ -46,5 +52,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _FAILED
     except (OSError, ValueError, MissingExtraError) as error:
         print(f"Error: {error}", file=sys.stderr)
+        ranks.abort()
         return _FAILED
     return 0

@@ -21,6 +21,7 @@ class _Context(threading.local):
     grad_enabled = True
     trace: Trace | None = None
     declined = False  # Inside a heavy function that the executor has left to NumPy.
+    rows_of_batch = (0, 1)  # The first, and how many, when this process has only some of a batch.
 
     def __init__(self) -> None:
         # Overflow and 0/0 are values here, not warnings. A prepared context is far cheaper than errstate.

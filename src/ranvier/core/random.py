@@ -9,21 +9,22 @@ import math
 import operator
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Unpack
 
 import numpy as np
 
 from ranvier.core import cell
-from ranvier.core.context import no_grad
-from ranvier.core.devices import Device, require_cpu
+from ranvier.core.context import context, no_grad
+from ranvier.core.devices import Device, checked
 from ranvier.core.dispatch import is_tensor, require
 from ranvier.core.dtypes import DType, float32, float64, int32, int64, uint32, uint64
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Shape
 from ranvier.core.ops.creation import Options, arange, chosen_dtype, finished, like, tensor
 from ranvier.core.ops.elementwise import broadcast_shapes, where
-from ranvier.core.ops.movement import as_shape
+from ranvier.core.ops.movement import as_shape, cat
 from ranvier.core.ops.ordering import searchsorted
 from ranvier.core.tensor import Tensor
 
@@ -32,7 +33,7 @@ class Generator:
     """A stream of random numbers. Its whole state is one tensor, which a compiled step advances like any other."""
 
     def __init__(self, device: Device = None) -> None:
-        require_cpu(device)
+        checked(device)
         self._state = cell.wrap(np.zeros(2, uint64))  # The seed, and the number of draws so far.
         self.manual_seed(int.from_bytes(os.urandom(8)))
 
@@ -57,20 +58,35 @@ class Generator:
         cell.store(self._state, state + np.arange(2, dtype=uint64))
         return np.random.default_rng(state)
 
-    def draw(self) -> Tensor:
-        """The state that one draw is a function of. The stream moves on."""
+    def draw(self, shape: Shape) -> Tensor:
+        """The state that one draw is a function of, then its first element's number if not 0. The stream moves on."""
         state = self._state.clone()
         self._state += arange(2, dtype=uint64)
+        first, rows = context.rows_of_batch
+        if first and shape and shape[0] % rows == 0:
+            return cat([state, state.new_full((1,), first * math.prod(shape) // rows)])
         return state
 
     def bits(self, shape: Shape) -> Tensor:
         """32 random bits for each element."""
-        return _hashed(self.draw(), shape)
+        return _hashed(self.draw(shape), shape)
+
+
+@contextmanager
+def rows_of_batch(first: int, rows: int) -> Iterator[None]:
+    """Within this, draws for `rows` rows are those that a larger batch would get from its row `first` on."""
+    context.rows_of_batch = first, rows
+    try:
+        yield
+    finally:
+        context.rows_of_batch = 0, 1
 
 
 def _hashed(draw: Tensor, shape: Shape) -> Tensor:
     key = _mix64(_mix64(draw[0]) + (draw[1] + 1) * 0x9E3779B97F4A7C15)
     places = arange(math.prod(shape), dtype=uint32).reshape(shape)
+    if len(draw) > 2:
+        places = places + draw[2].to(uint32)
     return _mix32(_mix32(places + key.to(uint32)) ^ (key >> 32).to(uint32))
 
 
@@ -127,7 +143,7 @@ def rand(*sizes: Any, size: Any = None, generator: Generator | None = None, **op
     dtype = chosen_dtype(float32, **options)
     if dtype.kind != "f":
         raise TypeError(f"These random numbers are floats, but {dtype} was asked for. Use randint for whole numbers.")
-    result = uniform(stream.draw(), shape, dtype)
+    result = uniform(stream.draw(shape), shape, dtype)
     if dtype == float64:
         result = result + (stream.bits(shape) >> 3).to(dtype) * 2.0**-53
     return finished(result, options)

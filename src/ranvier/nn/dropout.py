@@ -15,7 +15,7 @@ def _drop(x: Tensor, p: float, training: bool, choices: Shape) -> Tensor:
     check_fraction("The dropout probability", p)
     if not training or p == 0:
         return x
-    return _dropout(x, default_generator.draw(), choices=choices, p=p)
+    return _dropout(x, default_generator.draw(choices), choices=choices, p=p)
 
 
 @heavy()

@@ -4,8 +4,11 @@ import dataclasses
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Generic, TypeVar
 
+from ranvier.core import ranks
+from ranvier.core.devices import checked
 from ranvier.io.atomic import replacing
 
 RUNS = Path("runs")
@@ -27,8 +30,11 @@ class RunSettings:
     """Stop training after this many seconds, and evaluate what there is."""
     resume: bool = False
     """Go on with the run in --out, or else the newest under ./runs, with the settings that it began with."""
+    device: str | None = None
+    """Where compiled steps run: cpu, cuda or xla. By default the CPU."""
 
     def __post_init__(self) -> None:
+        checked(self.device)
         self.require("time_limit", self.time_limit is None or self.time_limit > 0, "a number of seconds above 0")
 
     def require(self, name: str, holds: bool, expected: str) -> None:
@@ -46,7 +52,7 @@ def _flag(name: str) -> str:
 def _recorded(settings: RunSettings) -> dict[str, Any]:
     """The settings that decide the result, as JSON gives them back."""
     values = dataclasses.asdict(settings)
-    kept = {name: value for name, value in values.items() if name not in ("out", "time_limit", "resume")}
+    kept = {name: value for name, value in values.items() if name not in ("out", "time_limit", "resume", "device")}
     return json.loads(json.dumps(kept, default=str))
 
 
@@ -55,6 +61,14 @@ class RunFolder(Generic[Settings]):
 
     def __init__(self, system: str, settings: Settings) -> None:
         self.system, self.settings = system, settings
+        if ranks.is_first():
+            self._choose(settings)
+        else:  # Under mpiexec, what the other ranks write is thrown away.
+            self._scratch = TemporaryDirectory()
+            self.path = Path(self._scratch.name)
+        self.settings = ranks.from_first(self.settings)
+
+    def _choose(self, settings: Settings) -> None:
         self.path = Path(settings.out).expanduser() if settings.out else self._default_path()
         if self.path.is_file():
             raise RunFolderError(f"--out names a folder for the results, but {self.path} is a file.")

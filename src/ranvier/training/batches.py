@@ -33,6 +33,12 @@ class Batch(NamedTuple):
             raise ShapeError(f"augment must return a batch of {len(first)} rows, but returned shape {changed.shape}.")
         return self._replace(inputs=(_ready(changed, first.dtype if first.dtype.kind == "f" else float32), *rest))
 
+    def part(self, rows: slice) -> "Batch":
+        def cut(data: Any) -> Any:
+            return tuple(map(cut, data)) if isinstance(data, tuple) else None if data is None else data[rows]
+
+        return Batch(*map(cut, self))
+
     @property
     def is_finite(self) -> bool:
         targets = self.target if isinstance(self.target, tuple) else (self.target,)

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,17 +13,19 @@ import numpy as np
 
 from ranvier import nn, optim
 from ranvier.core.context import enable_grad
+from ranvier.core.devices import Device
 from ranvier.core.random import default_generator
 from ranvier.training.batches import Augmentation, ClassWeights, Rows, Source, check_count, labelled
 from ranvier.training.history import History
 from ranvier.training.loop import Callback, Loop, Place
 from ranvier.training.objective import Loss, Metrics, Objective, Penalty, choose_loss, choose_metrics
-from ranvier.training.probe import check_model, in_mode
+from ranvier.training.parallel import team_for
+from ranvier.training.probe import check_model, in_mode, is_batch_norm
 from ranvier.training.progress import progress_for
 from ranvier.training.schedules import SPANNING, Schedule, scheduling
 from ranvier.training.scoring import Scorer
 from ranvier.training.splits import Split, hold_out
-from ranvier.training.steps import runnable, training_step
+from ranvier.training.steps import runnable
 from ranvier.training.stopping import Monitor
 from ranvier.utils.data import DataLoader
 
@@ -63,6 +66,8 @@ def fit(
     progress: bool = True,
     compile: bool = True,
     precision: str = "float32",
+    device: Device = None,
+    distributed: bool = True,
 ) -> History:
     """Train `model` in place, one compiled step a batch, and return its figures by epoch.
 
@@ -88,6 +93,8 @@ def fit(
         checkpoint: A file that keeps the whole state. With `resume`, training goes on from it, if it exists.
         compile: False for a model that `rv.compile` refuses. L-BFGS is never compiled.
         precision: "bfloat16" speeds up large products in training, as in `rv.compile`. Validation stays float32.
+        device: Move the model there first, as `model.to(device)` does.
+        distributed: Under `mpiexec`, whether the ranks train one model together, each on a share of every batch.
     """
     deadline = time.monotonic() + (math.inf if time_limit is None else time_limit)
     check_model(model)
@@ -101,11 +108,18 @@ def fit(
     for name, function in [("augment", augment), ("penalty", penalty), *(("callbacks", each) for each in callbacks)]:
         if function is not None and not callable(function):
             raise TypeError(f"{name} takes a function, but got {function!r:.80}.")
-    path = _checkpoint_path(checkpoint, resume)
+    team = team_for(distributed)
+    path = _checkpoint_path(checkpoint, resume) if team.is_first else None
+    if device is not None:
+        if not compile and str(device) != "cpu":
+            raise ValueError(f"Only compiled steps run on {device!r}, so it cannot go with compile=False.")
+        model.to(device)
 
-    data = labelled(x, y, sample_weight, model, joins_lone_row=any(map(_is_batch_norm, model.modules())))
+    data = labelled(x, y, sample_weight, model, joins_lone_row=any(map(is_batch_norm, model.modules())))
+    team.align(model, data.generators or [default_generator])
     data, held_out = _with_validation(data, validation, model)
     data, held_out, is_weighted = _weighed(_batched(data, batch_size, shuffle), held_out, class_weight)
+    team.check(data)
 
     loss = choose_loss(loss, loss is None and data.has_labels)
     measures = choose_metrics(metrics, loss)
@@ -113,10 +127,10 @@ def fit(
     watched = Monitor.of(monitor, maximize, figures)
     objective = Objective(loss, measures, is_weighted)
     optimizer = _optimizer_for(model, optimizer)
-    step = training_step(model, objective, optimizer, penalty, clip_norm)
     is_compiled = compile and not isinstance(optimizer, optim.LBFGS)
     if precision != "float32" and not is_compiled:
         raise ValueError(f"precision={precision!r} needs a compiled step, which compile=False and L-BFGS rule out.")
+    runner = partial(runnable, model=model, is_compiled=is_compiled, precision=precision)
     scorer = Scorer(model, Objective(loss, measures, is_weighted), compile, getattr(augment, "centre", None))
 
     with ExitStack() as stack:
@@ -137,7 +151,7 @@ def fit(
             model=model,
             optimizer=optimizer,
             objective=objective,
-            step=runnable(step, model, is_compiled, precision),
+            step=team.step(model, objective, optimizer, penalty, clip_norm, runner),
             is_compiled=is_compiled,
             data=data,
             augment=augment,
@@ -152,11 +166,11 @@ def fit(
             deadline=deadline,
             checkpoint=path,
             identity=identity,
-            progress=stack.enter_context(progress_for(epochs, progress)),
+            progress=stack.enter_context(progress_for(epochs, progress and team.is_first)),
             place=Place(_seed_for(data, augment)),
+            team=team,
         )
-        if path is not None and path.exists():
-            loop.resume(path)
+        loop.resume()
         with in_mode(model, training=True), enable_grad():
             return loop.run()
 
@@ -171,10 +185,6 @@ def _checkpoint_path(checkpoint: str | Path | None, resume: bool) -> Path | None
         raise FileExistsError(f"{path} already exists. Pass resume=True to go on from it, or choose another name.")
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
-
-
-def _is_batch_norm(module: nn.Module) -> bool:
-    return isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)
 
 
 def _seed_for(data: Source, augment: Augmentation | None) -> int:

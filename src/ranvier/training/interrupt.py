@@ -8,9 +8,13 @@ from typing import Self
 
 
 class DeferredInterrupt:
-    """While entered, a first Ctrl-C only sets `pending`. A second one is raised at once."""
+    """While entered, a first Ctrl-C only sets `pending`. A second one is raised at once.
 
-    def __init__(self) -> None:
+    With `is_patient`, the first waits even where it is `allowed`: ranks must all stop at the same step.
+    """
+
+    def __init__(self, is_patient: bool = False) -> None:
+        self._is_patient = is_patient
         self.pending = self._is_allowed = self._is_installed = False
 
     def __enter__(self) -> Self:
@@ -35,9 +39,9 @@ class DeferredInterrupt:
     @contextmanager
     def allowed(self) -> Iterator[None]:
         """Let Ctrl-C through, for work that may be long and can be done again."""
-        self._is_allowed = True
+        self._is_allowed = not self._is_patient
         try:
-            if self.pending:
+            if self.pending and self._is_allowed:
                 raise KeyboardInterrupt
             yield
         finally:

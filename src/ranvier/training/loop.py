@@ -20,6 +20,7 @@ from ranvier.training.batches import Augmentation, Batch, Rows, Source
 from ranvier.training.history import History
 from ranvier.training.interrupt import DeferredInterrupt
 from ranvier.training.objective import DivergenceError, Objective
+from ranvier.training.parallel import Alone
 from ranvier.training.probe import Snapshot, Weights, copy_weights
 from ranvier.training.progress import Progress
 from ranvier.training.scoring import Scorer
@@ -67,9 +68,10 @@ class Loop:
     identity: dict[str, Any]  # What must be the same for a checkpoint to be of this training.
     progress: Progress
     place: Place
+    team: Alone
 
     def __post_init__(self) -> None:
-        self.history, self.best, self.interrupt = History(), Best(), DeferredInterrupt()
+        self.history, self.best, self.interrupt = History(), Best(), DeferredInterrupt(is_patient=self.team.size > 1)
         self.generators = self.data.generators or (default_generator,)
         self.is_between_steps = True  # Whether the state is whole, and so fit to be saved.
         self.started, self.saved_at, self.next_showing = time.monotonic(), -math.inf, 0.0
@@ -79,7 +81,7 @@ class Loop:
         self.good_batch: Batch | None = None
 
     def run(self) -> History:
-        with self.interrupt:
+        with self.interrupt, self.team.failing_together():
             try:
                 self._train()
             except KeyboardInterrupt:
@@ -105,10 +107,17 @@ class Loop:
         while self.place.epoch < self.epochs and not self.history.stopped:
             if self.patience is not None and self.best.waited >= self.patience:
                 self.history.stopped = "patience"
-            elif (self.steps and time.monotonic() >= self.deadline) or not self._finishes_epoch():
+            elif (self.steps and self._is_late()) or not self._finishes_epoch():
                 self.history.stopped = "time limit"
             else:
                 self._close_epoch()
+
+    def _is_late(self) -> bool:
+        """Whether the time is up. This is also where a Ctrl-C that was put off takes effect."""
+        is_late, is_interrupted = self.team.agreed(time.monotonic() >= self.deadline, self.interrupt.pending)
+        if is_interrupted:
+            raise KeyboardInterrupt
+        return is_late
 
     def _batches(self) -> Iterator[Batch]:
         place, generators = self.place, self.data.generators
@@ -129,12 +138,9 @@ class Loop:
                 rng = np.random.default_rng((place.seed, place.epoch, place.batch + 1))
                 batch = batch.with_first(self.augment(batch.inputs[0], rng))
             self._take_step(batch)
-            if self.interrupt.pending:
-                raise KeyboardInterrupt
-            now = time.monotonic()
-            if now >= self.deadline and place.batch != count:
+            if self._is_late() and place.batch != count:
                 return False
-            if now >= self.next_showing:
+            if (now := time.monotonic()) >= self.next_showing:
                 done = place.epoch + place.batch / (count or math.inf)
                 self.progress.advance(done, self.objective.means()["loss"])
                 self.progress.foretell(done, self.deadline)
@@ -182,7 +188,7 @@ class Loop:
         if self.validation is not None:
             try:
                 with self.interrupt.allowed():
-                    figures |= self.scorer(self.validation.batches(), prefix="val_")
+                    figures |= self.scorer(self.validation.batches(), "val_", self.team)
             except DivergenceError as error:
                 self._diverged(f"{error} on the validation data after epoch {epoch:g}", self.scorer.latest)
         return figures
@@ -207,7 +213,7 @@ class Loop:
         for callback in self.callbacks:
             with self.interrupt.allowed():
                 answer = callback(self.history)
-            if answer is True or answer is np.True_:
+            if self.team.any(answer is True or answer is np.True_):
                 self.history.stopped = "callback"
         if self.checkpoint and time.monotonic() - self.saved_at >= _SECONDS_BETWEEN_CHECKPOINTS:
             self._save()
@@ -265,8 +271,12 @@ class Loop:
         save(state, self.checkpoint)
         self.saved_at = time.monotonic()
 
-    def resume(self, path: Path) -> None:
-        state = load(path)
+    def resume(self) -> None:
+        """Go on from the checkpoint, if there is one."""
+        path = self.checkpoint
+        state = self.team.from_first(load(path) if path and path.exists() else ...)
+        if state is ...:
+            return
         if not isinstance(state, dict) or not isinstance(state.get("training"), dict):
             raise ValueError(f"{path} is not a checkpoint that rv.fit wrote. Read a saved model with rv.load.")
         for name, value in self.identity.items():

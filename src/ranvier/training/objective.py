@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ranvier.core import cell
 from ranvier.core.dispatch import is_tensor, require
 from ranvier.core.dtypes import float64
@@ -17,6 +19,7 @@ from ranvier.core.tensor import Tensor
 from ranvier.nn import Module
 from ranvier.nn import functional as F
 from ranvier.nn.utils import l1_penalty, l2_penalty
+from ranvier.training.batches import Batch
 
 Loss = Callable[..., Tensor]
 # From outputs and targets, either values whose mean is the figure, or a total and the count to divide it by.
@@ -138,12 +141,15 @@ def _by_example(loss: Loss) -> Loss:
     return functools.partial(loss, reduction="none") if "reduction" in inspect.signature(loss).parameters else loss
 
 
+def _option(loss: Loss, name: str, default: Any = None) -> Any:
+    return loss.keywords.get(name, default) if isinstance(loss, functools.partial) else getattr(loss, name, default)
+
+
 class Objective:
     """Scores batches, and keeps running totals in a tensor so that a compiled step need return nothing."""
 
     def __init__(self, loss: Loss, metrics: dict[str, Metric], is_weighted: bool) -> None:
-        self.is_summed = getattr(loss, "reduction", None) == "sum"
-        self.is_summed |= isinstance(loss, functools.partial) and loss.keywords.get("reduction") == "sum"
+        self.is_summed = _option(loss, "reduction") == "sum"
         self.loss, self.metrics = _by_example(loss) if is_weighted else loss, metrics
         self.totals = zeros(2 * (1 + len(metrics)), dtype=float64)  # A total and a count for the loss and each metric.
 
@@ -174,9 +180,17 @@ class Objective:
             parts += result if isinstance(result, tuple) else (result.detach().double().mean() * rows, rows)
         self.totals.add_(stack([tensor(part, float64) for part in parts]))
 
+    def divisor(self, batch: Batch) -> float:
+        """What the batch's mean loss is divided by. Ignored labels are left out, and the others count by weight."""
+        labels = batch.target
+        if batch.weights is not None or isinstance(labels, tuple) or labels.dtype.kind not in "iu":
+            return _rows(labels)
+        counted, weight = labels[labels != _option(self.loss, "ignore_index", -100)], _option(self.loss, "weight")
+        return len(counted) if weight is None else float(np.asarray(weight)[counted].sum())
+
     def reset(self) -> None:
         # In place: a new array would cost the next compiled step more than a small step takes.
-        cell.peek(self.totals, "Resetting").fill(0)
+        cell.write_directly(self.totals, ..., zeros((), dtype=float64))
 
     def means(self, prefix: str = "") -> dict[str, float]:
         """Each figure over all the examples counted so far."""

@@ -8,7 +8,7 @@ from ranvier.core.dispatch import is_tensor
 from ranvier.core.dtypes import DType, float32
 from ranvier.core.random import Generator, default_generator
 from ranvier.core.tensor import Tensor
-from ranvier.nn import Embedding, Module
+from ranvier.nn import BatchNorm1d, BatchNorm2d, Embedding, Module
 from ranvier.nn.utils.rnn import PackedSequence
 
 Weights = dict[str, Tensor]
@@ -104,3 +104,7 @@ def layers_of(model: Module) -> list[tuple[str, Module]]:
         for name, module in model.named_modules()
         if not list(module.children()) or list(module.parameters(recurse=False)) or hasattr(module, "count_connections")
     ]
+
+
+def is_batch_norm(module: Module) -> bool:
+    return isinstance(module, BatchNorm1d | BatchNorm2d)

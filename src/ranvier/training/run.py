@@ -10,13 +10,14 @@ from ranvier.nn import Module
 from ranvier.report.folder import RunFolder, Settings
 from ranvier.report.page import Picture, Section, write_report
 from ranvier.report.table import Table, Tabular, printable
+from ranvier.settings import set_default_device
 from ranvier.training.fitting import fit
 from ranvier.training.history import History
 from ranvier.training.objective import DivergenceError
 
 
 class Run(Generic[Settings]):
-    """Gives `--seed`, `--out`, `--time-limit` and `--resume` the same meaning in every command.
+    """Gives `--seed`, `--out`, `--time-limit`, `--resume` and `--device` the same meaning in every command.
 
     Read the settings back from `settings`: those of a resumed run are the ones that it began with.
     """
@@ -25,6 +26,8 @@ class Run(Generic[Settings]):
         self.folder = RunFolder(system, settings)
         self.settings, self.history = self.folder.settings, History()
         manual_seed(self.settings.seed)
+        if self.settings.device:
+            set_default_device(self.settings.device)
 
     def show(self, *parts: str | Table | Tabular) -> None:
         from rich.console import Console

@@ -6,6 +6,7 @@ from ranvier.core.graph import Array
 from ranvier.nn import Module
 from ranvier.training.batches import Batch
 from ranvier.training.objective import Objective
+from ranvier.training.parallel import Alone
 from ranvier.training.probe import Snapshot, in_mode
 from ranvier.training.steps import runnable, scoring_step
 
@@ -20,13 +21,14 @@ class Scorer:
         self.step = runnable(scoring_step(model, objective), model, is_compiled)
         self.latest: Batch | None = None
 
-    def __call__(self, batches: Iterable[Batch], prefix: str = "") -> dict[str, float]:
+    def __call__(self, batches: Iterable[Batch], prefix: str = "", team: Alone | None = None) -> dict[str, float]:
         self.objective.reset()
-        self.latest = None
+        self.latest, team = None, team or Alone()
         with in_mode(self.model, training=False), Snapshot():
-            for batch in batches:
+            for batch in team.own(batches):
                 self.latest = batch if self.prepare is None else batch.with_first(self.prepare(batch.inputs[0]))
                 self.step(*self.latest)
-        if self.latest is None:
+        if not team.any(self.latest is not None):
             raise ValueError("There are no examples to evaluate on.")
+        team.add_up(self.objective.totals)
         return self.objective.means(prefix)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ranvier.core.context import no_grad
 from ranvier.core.ops.creation import tensor
 from ranvier.core.tensor import Tensor
@@ -16,9 +18,9 @@ from ranvier.training.probe import Snapshot
 Step = Callable[[tuple[Any, ...], Any, Any], None]  # Takes the parts of a Batch.
 
 
-def training_step(
+def gradient_finder(
     model: Module, objective: Objective, optimizer: Optimizer, penalty: Penalty | None, clip_norm: float | None
-) -> Step:
+) -> Callable[..., Tensor]:
     def find_gradients(inputs: tuple[Tensor, ...], target: Any, weights: Tensor | None, counts: bool) -> Tensor:
         optimizer.zero_grad()
         output = model(*inputs)
@@ -32,6 +34,14 @@ def training_step(
         if clip_norm is not None:
             clip_grad_norm_(model.parameters(), clip_norm)
         return loss
+
+    return find_gradients
+
+
+def training_step(
+    model: Module, objective: Objective, optimizer: Optimizer, penalty: Penalty | None, clip_norm: float | None
+) -> Step:
+    find_gradients = gradient_finder(model, objective, optimizer, penalty, clip_norm)
 
     def step(inputs: tuple[Tensor, ...], target: Any, weights: Tensor | None) -> None:
         find_gradients(inputs, target, weights, counts=True)
@@ -56,19 +66,21 @@ def scoring_step(model: Module, objective: Objective) -> Step:
 def as_tensors(data: Any) -> Any:
     if isinstance(data, tuple):
         return tuple(map(as_tensors, data))
-    return None if data is None else tensor(data)
+    return tensor(data) if isinstance(data, np.ndarray) else data
 
 
-def runnable(step: Step, model: Module, is_compiled: bool, precision: str = "float32") -> Step:
+def runnable(
+    step: Callable[..., Any], model: Module, is_compiled: bool, precision: str = "float32"
+) -> Callable[..., Any]:
     """`step` as a function of arrays that changes nothing if it finds a loss that is not finite."""
     if is_compiled:
         return compile(step, precision=precision)
     buffers = list(model.buffers())
 
-    def eager(*batch: Any) -> None:
+    def eager(*batch: Any) -> Any:
         before = Snapshot(buffers, streams=())
         try:
-            step(*as_tensors(batch))
+            return step(*as_tensors(batch))
         except DivergenceError:
             before.restore()  # Batch norm has already updated its statistics.
             raise

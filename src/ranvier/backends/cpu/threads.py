@@ -18,6 +18,7 @@ from ranvier.backends.cpu.loader import Library
 from ranvier.backends.cpu.machine import host
 from ranvier.backends.cpu.scheduler import LINE, Pool, write_scheduler
 from ranvier.backends.memory import aligned_zeros
+from ranvier.core import ranks
 from ranvier.core.dtypes import int64
 
 _QUOTA_FILES = [
@@ -27,7 +28,7 @@ _QUOTA_FILES = [
 
 
 def available_threads() -> int:
-    """RANVIER_THREADS, or else the cores that this process may use, within its quota and OMP_NUM_THREADS."""
+    """RANVIER_THREADS, or else this process's cores, within OMP_NUM_THREADS and its rank's share of the quota."""
     if chosen := os.environ.get("RANVIER_THREADS"):
         if not chosen.isdigit() or int(chosen) < 1:
             raise ValueError(f"RANVIER_THREADS must be a positive whole number, but is {chosen!r}.")
@@ -35,11 +36,13 @@ def available_threads() -> int:
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     with suppress(KeyError, ValueError):  # joblib sets this in its workers, to divide the cores among them.
         limits.append(int(os.environ["OMP_NUM_THREADS"]))
+    shared = [os.cpu_count() or 1]
     for files in _QUOTA_FILES:
         with suppress(OSError, ValueError):
             quota, period = (int(word) for file in files for word in Path(file).read_text().split())
-            limits.append(math.ceil(quota / period))
-    return min(limit for limit in limits if limit > 0)
+            shared.append(math.ceil(quota / period))
+    each = max(1, min(cores for cores in shared if cores > 0) // ranks.count_on_this_host())
+    return min(each, *(limit for limit in limits if limit > 0))
 
 
 class _Native:
