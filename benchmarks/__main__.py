@@ -36,7 +36,7 @@ def run(
 
     Args:
         suites: Any of training, startup, memory, width, prediction, eager, large, bfloat16, busy, avx2, ranks, tables,
-            svm, word2vec and pagerank. The default is training and startup.
+            photos, svm, word2vec and pagerank. The default is training and startup.
         only: Run just these workloads.
         seed: The seed that the networks of the width suite are drawn from.
         rounds: How many turns each library gets.

@@ -5,6 +5,7 @@ _HOMES = {
     "footprint": ("startup", "memory"),
     "ranks": ("ranks",),
     "tables": ("tables",),
+    "photos": ("photos",),
     "svm": ("svm",),
     "word2vec": ("word2vec",),
     "pagerank": ("pagerank",),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections import deque
 from collections.abc import Hashable
 from typing import Protocol
 
@@ -29,6 +30,9 @@ class Runnable(Protocol):
 
 
 _programs: weakref.WeakValueDictionary[Hashable, Runnable] = weakref.WeakValueDictionary()
+# Kept alive for the next equal model, as in the folds of a search, where planning would take longer than training.
+_recent: deque[Runnable] = deque(maxlen=16)
+_SMALL_ARENA = 4 * 2**20
 
 
 def suits_native_code(graph: Graph) -> bool:
@@ -48,6 +52,8 @@ def build(graph: Graph) -> Runnable:
     if graph.device == "cpu" and not suits_native_code(graph):
         return Interpreter(graph)
     program = _programs[graph.structure, host()] = existing_program(graph) or _compiled(graph)
+    if isinstance(program, Program) and len(program.arena) <= _SMALL_ARENA:
+        _recent.append(program)
     return program
 
 

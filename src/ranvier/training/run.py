@@ -7,9 +7,10 @@ from typing import Any, Generic
 from ranvier.core.random import manual_seed
 from ranvier.io import load, save
 from ranvier.nn import Module
+from ranvier.report.console import show
 from ranvier.report.folder import RunFolder, Settings
 from ranvier.report.page import Picture, Section, write_report
-from ranvier.report.table import Table, Tabular, printable
+from ranvier.report.table import Table
 from ranvier.settings import set_default_device
 from ranvier.training.fitting import fit
 from ranvier.training.history import History
@@ -29,13 +30,7 @@ class Run(Generic[Settings]):
         if self.settings.device:
             set_default_device(self.settings.device)
 
-    def show(self, *parts: str | Table | Tabular) -> None:
-        from rich.console import Console
-
-        console = Console(markup=False, highlight=False, emoji=False)
-        for part in parts:
-            console.print(printable(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str))
-            console.line()
+    show = staticmethod(show)
 
     def fit(self, model: Module, x: Any, y: Any = None, *, keep: Module | None = None, **options: Any) -> History:
         """`rv.fit` with the run's checkpoint and time limit. The model is saved even if training is interrupted.
@@ -72,10 +67,9 @@ class Run(Generic[Settings]):
         return self.history.stopped == "time limit"
 
     def curves(self) -> Picture:
-        from ranvier.report.plots import learning_curves
+        from ranvier.report.sections import curves
 
-        caption = "Training figures are means over each epoch, as the weights changed. Validation is at its end."
-        return Picture("Learning curves", learning_curves(self.history, self.history.best_epoch), caption)
+        return curves(self.history, self.history.best_epoch)
 
     def record(self, metrics: dict[str, float], results: Table) -> None:
         """Write result.json and show the results. This comes before the report, which takes a while to draw."""
@@ -85,7 +79,7 @@ class Run(Generic[Settings]):
 
     def report(self, title: str, sections: Sequence[Section]) -> None:
         """Write report.html, with the settings after `sections`."""
-        rows = [(name, str(value)) for name, value in self.folder.recorded_settings.items()]
+        rows = [(name, str(value)) for name, value in self.folder.recorded_settings.items() if value not in (None, [])]
         warnings = [f"The time limit cut training short. {self._how_to_resume}"] if self.is_cut_short else []
         write_report(self.folder.report, title, [*warnings, *sections, Table("Settings", ("Name", "Value"), rows)])
         self.show(f"The model, result.json and report.html are in {self.folder.path}", *warnings)
