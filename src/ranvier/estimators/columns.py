@@ -14,7 +14,11 @@ from ranvier.estimators.frames import Values, as_days, as_numbers, as_text, dist
 OTHER, BLANK, FIRST_CATEGORY = 0, 1, 2  # Category codes. OTHER is for rare values and for new ones.
 CYCLES = {"day of year": 365.2425, "day of week": 7.0, "time of day": 1.0}  # In days.
 
-_IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uid|key|index|idx|row|unnamed: \d+)$)|[a-z](Id|ID)$|^(ID|[iI]d)[\W_A-Z]|^$")
+_IDENTIFIER = re.compile(
+    r"""(?i: ^(|\#|index|idx|row|row.?number|unnamed:\ \d+)$ | (^|[\W_])(id|uid|key|no|nr)\.?$ )
+    | [a-z](Id|ID)$ | ^(ID|[iI]d)[\W_] | ^[iI]d[A-Z]""",
+    re.VERBOSE,
+)
 _FEWEST_IDENTIFIED = 20  # Among fewer rows, values that never repeat are no sign of anything.
 
 
@@ -83,7 +87,8 @@ def _typed(name: str, values: Values, max_categories: int) -> Column:
         # Trying one value first spares a long column of plain text two passes.
         with suppress(ValueError):
             as_numbers(found[:1])
-            return _number(name, as_numbers(values))
+            if np.isfinite(amounts := as_numbers(values)).any() or not len(found):
+                return _number(name, amounts)
         with suppress(ValueError):
             as_days(found[:1], None)
             return _date(name, values)

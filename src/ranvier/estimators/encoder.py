@@ -30,6 +30,10 @@ class Encoded(NamedTuple):
     def take(self, rows: Any) -> "Encoded":
         return Encoded(self.numbers[rows], self.codes[rows])
 
+    def followed_by(self, other: "Encoded") -> "Encoded":
+        stack = sparse.vstack if sparse.issparse(self.numbers) else np.vstack
+        return Encoded(stack([self.numbers, other.numbers]), np.vstack([self.codes, other.codes]))
+
 
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Understands each column of an array, a sparse matrix or a pandas or Polars frame, and turns it into numbers.

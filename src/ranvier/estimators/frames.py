@@ -13,6 +13,8 @@ from ranvier.core.graph import Array
 
 Values = Any  # One column: a NumPy array or a pandas Series.
 
+_NO_NUMBER = {"?", "-", "na", "n/a", "#n/a", "none", "null"}  # Blanks among numbers, though categories among text.
+
 
 class Frame:
     """A table whose columns are taken by position. `names` is None unless it came with some."""
@@ -38,7 +40,8 @@ class Frame:
         if self.is_sparse:
             return self.data[:, [position]].toarray()[:, 0]
         if isinstance(self.data, pd.DataFrame):
-            return self.data.iloc[:, position]
+            series = self.data.iloc[:, position]
+            return series.dt.start_time if isinstance(series.dtype, pd.PeriodDtype) else series
         return _from_polars(self.data.to_series(position))
 
 
@@ -83,6 +86,8 @@ def as_numbers(values: Values) -> Array:
 
 
 def _number(value: Any) -> float:
+    if isinstance(value, str) and value.strip().lower() in _NO_NUMBER:
+        return np.nan
     try:
         if isinstance(value, str) and "_" in value:  # Python would read 12_3 as 123.
             raise ValueError

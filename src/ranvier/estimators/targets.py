@@ -1,7 +1,7 @@
 """What is to be predicted: how targets become numbers, the loss on them, and how outputs become answers again."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -44,10 +44,14 @@ class Amounts:
     means: Array
     scales: Array
 
+    are_classes: ClassVar = False
+
     @classmethod
-    def of(cls, y: Array) -> Self:
+    def of(cls, y: Array, weights: Array) -> Self:
         columns = cls._read(y)
-        return cls(columns.mean(0), np.where(np.ptp(columns, axis=0) > 0, columns.std(0), 1))
+        means = np.average(columns, 0, weights)
+        spreads = np.sqrt(np.average(np.square(columns - means), 0, weights))
+        return cls(means, np.where(np.ptp(columns[weights > 0], axis=0) > 0, spreads, 1))
 
     @staticmethod
     def _read(y: Array, expected: int | None = None) -> Array:
@@ -68,7 +72,7 @@ class Amounts:
         return outputs * self.scales + self.means
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """From (members, rows, outputs) and (rows, targets) to (members, rows)."""
+        """From (..., rows, outputs) and (rows, targets) to (..., rows)."""
         return (outputs - targets).square().mean(-1)
 
 
@@ -78,9 +82,13 @@ class Classes:
 
     labels: list[Array]  # Sorted, for each column of y.
 
+    are_classes: ClassVar = True
+
     @classmethod
     def of(cls, columns: Any) -> Self:
         labels = [_sorted_labels(np.asarray(column)) for column in columns]
+        if len(labels) > 1 and all(set(known.tolist()) <= {0, 1} for known in labels):
+            labels = [np.array([0, 1], known.dtype) for known in labels]  # A label may be on no row, or on every row.
         if (most := max(map(len, labels))) > MOST_CLASSES:
             raise ValueError(
                 f"y has {most:,} classes, and the limit is {MOST_CLASSES:,}. For amounts, use NeuralRegressor."
@@ -89,6 +97,11 @@ class Classes:
 
     def __post_init__(self) -> None:
         self.count, self.most = len(self.labels), max(map(len, self.labels))
+
+    @property
+    def are_flags(self) -> bool:
+        """Whether the task is multi-label: several columns of 0 and 1."""
+        return self.count > 1 and all(labels.tolist() == [0, 1] for labels in self.labels)
 
     @property
     def outputs(self) -> int:
@@ -109,7 +122,7 @@ class Classes:
         return [special.softmax(logits[..., i, : len(labels)], -1) for i, labels in enumerate(self.labels)]
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """From (members, rows, outputs) and (rows, targets) to (members, rows)."""
+        """From (..., rows, outputs) and (rows, targets) to (..., rows)."""
         if self.most <= 2:
             return F.binary_cross_entropy_with_logits(outputs, targets.expand_as(outputs), reduction="none").mean(-1)
         logits = outputs.unflatten(-1, (self.count, self.most))
