@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -163,3 +164,11 @@ def test_what_cannot_be_translated_is_refused_and_nothing_is_changed(tmp_path, f
     with pytest.raises(ExportError, match=message):
         export(model, floats(4, 3), tmp_path / "m.onnx")
     assert (tmp_path / "m.onnx").read_text() == "earlier" and model.training and (model.layer.weight == 1).all()
+
+
+def test_the_example_in_the_manual_runs(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    assert_close(names["scores"], names["model"](names["words"]), 2e-5)

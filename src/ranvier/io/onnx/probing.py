@@ -71,7 +71,7 @@ class Probes:
     keys: tuple[Any, ...] | None
 
 
-# These hold at every size. The compiler's own simplification also drops a step that only happens to be idle at this one.
+# These hold at every size. The compiler's own rules also drop a step that only happens to be idle at this one.
 
 
 def _without_copies(node: Node, inputs: tuple[Node, ...]) -> Node:
