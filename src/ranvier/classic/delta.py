@@ -5,17 +5,20 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numba.extending import register_jitable
+from scipy import sparse
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ranvier.classic.base import LinearClassifier
-from ranvier.classic.rows import BURST, Rows, add, dot, native, row_cost, squared_norms
+from ranvier.classic.rows import BURST, Matrix, Rows, add, dot, native, row_cost, squared_norms
 from ranvier.core.graph import Array
 
 ACTIVATIONS = ("sigmoid", "tanh", "linear")
 SIGMOID, TANH, LINEAR = range(3)
-PATIENCE = 5  # Passes without progress.
-COOLINGS = 3  # How often the automatic rate is lowered before training ends.
+PATIENCE = 10  # Passes without progress.
+COOLINGS = 5  # How often the automatic rate is lowered before training ends.
+NEGLIGIBLE = 0.005  # A fall in the mean squared error of outputs from 0 to 1.
 
 
 class DeltaRule(LinearClassifier):
@@ -27,7 +30,7 @@ class DeltaRule(LinearClassifier):
         activation: "sigmoid", with desired outputs 0 and 1, or "tanh" or "linear" (Adaline), with -1 and 1.
         learning_rate: A constant, or "auto": a rate that cannot diverge, lowered whenever progress stops.
         max_iter: The most passes over the rows.
-        tol: Training has converged when five passes lower the loss by less than this each.
+        tol: Training has converged when ten passes in a row lower the loss by less than this.
         fit_intercept: Whether to learn a bias.
         shuffle: Whether each pass takes the rows in a new order.
         random_state: The seed of that order.
@@ -84,11 +87,38 @@ class DeltaRule(LinearClassifier):
             stalled = stalled + 1 if losses[-1] > best - self.tol else 0
             best = min(best, losses[-1])
             if stalled == PATIENCE and coolings:
-                rate, coolings, stalled = rate / 5, coolings - 1, 0
+                rate, coolings, stalled = rate / 2.5, coolings - 1, 0
         self.loss_curve_, self.n_iter_ = np.array(losses), len(losses)
-        advice = "Raise max_iter, or scale the features."
-        self._finish(stalled == PATIENCE, f"the loss was still falling after {self.n_iter_:,} passes. {advice}")
+        if stalled < PATIENCE:
+            complaint = f"the loss was still falling after {self.n_iter_:,} passes. Raise max_iter, or"
+        else:
+            complaint = "its steps no longer lower the loss, though other weights would. Change learning_rate, or"
+        is_settled = stalled == PATIENCE and self._gain_in_sight(x, labels, activation) < NEGLIGIBLE + self.tol
+        self._finish(is_settled, f"{complaint} scale the features.")
         return self
+
+    def _gain_in_sight(self, x: Matrix, labels: Array, activation: int) -> float:
+        """The most that refitting one weight and the bias would lower the loss. Unlike a step, it ignores scale."""
+        is_target = labels[:, None] == (np.arange(len(self.coef_)) if len(self.coef_) > 1 else 1)
+        low = 0 if activation == SIGMOID else -1
+        out, slope = _activate(x @ self.coef_.T + self.intercept_, activation)
+        deltas, curves = (np.where(is_target, 1, low) - out) * slope, slope**2 + 1e-12
+        means = x.T @ curves / curves.sum(0) * self.fit_intercept
+        squares = (x.power(2) if sparse.issparse(x) else x * x).T @ curves
+        spreads = squares * (1 + 1e-12) - means**2 * curves.sum(0) + 1e-300
+        return float(np.max((x.T @ deltas - means * deltas.sum(0)) ** 2 / spreads)) / (len(labels) * (1 - low) ** 2)
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def _activate(sums: Any, activation: int) -> tuple[Any, Any]:
+    """The output and its slope, for a number or an array."""
+    if activation == LINEAR:
+        return sums, 1 + 0 * sums
+    if activation == TANH:
+        out = np.tanh(sums)
+        return out, 1 - out * out
+    out = (1 + np.tanh(sums / 2)) / 2
+    return out, out * (1 - out)
 
 
 @native
@@ -100,13 +130,7 @@ def _learn(
     for row in order:
         for unit in range(len(coef)):
             desired = 1.0 if labels[row] == (1 if len(coef) == 1 else unit) else low
-            out, slope = dot(x, row, coef[unit]) + intercept[unit], 1.0
-            if activation == SIGMOID:
-                out = 1 / (1 + math.exp(-out))
-                slope = out * (1 - out)
-            elif activation == TANH:
-                out = math.tanh(out)
-                slope = 1 - out * out
+            out, slope = _activate(dot(x, row, coef[unit]) + intercept[unit], activation)
             add(x, row, rate * (desired - out) * slope, coef[unit])
             intercept[unit] += bias_rate * (desired - out) * slope
             loss += (desired - out) ** 2

@@ -69,7 +69,7 @@ def add(x: Rows, row: int, factor: float, weights: Array) -> None:
 
 
 def canonical(x: Matrix) -> Matrix:
-    """The same matrix, with no sparse entry stored twice."""
+    """The same matrix, with sparse entries in order and none stored twice."""
     if sparse.issparse(x) and not x.has_canonical_format:
         x = x.copy()
         x.sum_duplicates()

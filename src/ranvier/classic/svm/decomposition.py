@@ -19,7 +19,7 @@ from ranvier.classic.svm.workers import Workers
 from ranvier.core.graph import Array
 
 SMALLEST_SET, LARGEST_SET = 400, 2500  # Rows. Factorising the largest takes a good part of a second.
-STALLS = 5  # Rounds in a row that may achieve nothing.
+STALLS = 4  # Rounds in a row that may achieve nothing.
 REDUCTION = 0.1  # Of the violation, in one working set. More would be undone by the rows outside it.
 
 
@@ -38,7 +38,7 @@ def solve(problem: Problem, kernel: Kernel, points: Points, megabytes: float, wo
         aim = max(problem.needed_after(solution), (len(working) < rows) * REDUCTION * solution.violation)
         old, residuals = beta[working], (problem.signs - sums)[working]
         box, allowed = (problem.low[working], problem.high[working]), problem.max_steps - solution.steps
-        new, steps = _optimise(gram, residuals, old, box, aim, allowed, kernel.kind != "sigmoid", workers)
+        new, steps, is_stuck = _optimise(gram, residuals, old, box, aim, allowed, kernel.kind != "sigmoid", workers)
         beta[working] = new
         if len(working) == rows:
             sums[working] += gram @ (new - old)
@@ -47,10 +47,11 @@ def solve(problem: Problem, kernel: Kernel, points: Points, megabytes: float, wo
         solution = problem.assess(beta, sums, solution.steps + steps)
         # The sums cannot be known more closely than this.
         rounding = 2e-16 * float(np.linalg.norm(new * gram.diagonal()))
-        if rounding > solution.violation or (problem.is_hard and rounding > problem.tol):
+        if rounding > solution.violation or (problem.is_hard and (rounding > problem.tol or is_stuck)):
             return replace(solution, violation=max(rounding, solution.violation))
         gain = (new - old) @ (residuals + (problem.signs - sums)[working]) / 2
-        stalls = 0 if gain > 1e-12 * abs(problem.signs @ beta) or solution.violation < least else stalls + 1
+        has_gained = gain > 1e-12 * abs(problem.signs @ beta) and not is_stuck
+        stalls = 0 if has_gained or solution.violation < least / 2 else stalls + 1
         least = min(least, solution.violation)
     return solution
 
@@ -83,8 +84,11 @@ def _optimise(
     max_steps: float,
     is_definite: bool,
     workers: Workers,
-) -> tuple[Array, int]:
-    """A working set's new β, by SMO or, if that crawls on a badly conditioned matrix, by Newton's method."""
+) -> tuple[Array, int, bool]:
+    """A working set's new β, the steps taken, and whether rounding defeated them.
+
+    SMO goes first. If it crawls, as it does on a badly conditioned matrix, Newton's method takes over.
+    """
     rows, (low, high), beta, residuals, steps = len(old), box, old.copy(), residuals.copy(), 0
     # About as many steps as take the time that Newton's method would.
     patience = int(min(max_steps, 20 * rows + rows**2 // 20 + 3_000_000 // (rows + 50)))
@@ -93,9 +97,9 @@ def _optimise(
         burst = min(patience - steps, BURST // rows)
         steps += (taken := smo(gram, residuals, beta, low, high, aim, burst))
         if taken < burst:
-            return beta, steps
+            return beta, steps, False
     if steps >= max_steps or not is_definite:
-        return beta, steps
+        return beta, steps, False
     newton = Newton(_features(gram), residuals, low - beta, high - beta, workers)
     for change in newton.rounds(aim, max_steps - steps):
         new = np.select([change <= newton.low, change >= newton.high], [low, high], beta + change)
@@ -103,7 +107,8 @@ def _optimise(
         if top - bottom <= aim:
             break
     gain = change @ (residuals - newton.intercept - gram @ change / 2)
-    return new if gain > 0 and abs(change.sum()) <= 1e-6 * abs(new).max() else beta, steps + newton.steps
+    is_better = gain > 0 and abs(change.sum()) <= 1e-6 * abs(new).max()
+    return new if is_better else beta, steps + newton.steps, not (is_better and top - bottom <= aim)
 
 
 def _features(gram: Array) -> Array:

@@ -204,7 +204,7 @@ class SVM(Classifier):
             variance = sum(
                 shares[span] @ squared_norms(x[span] - mean) for span in spans(len(x), 100_000 // x.shape[1])
             )
-        return float(1 / (x.shape[1] * variance)) if variance > 1e-30 * mean**2 + 1e-200 else 1.0
+        return float(1 / (x.shape[1] * variance)) if variance > 1e-24 * mean**2 + 1e-200 else 1.0
 
     def _keep(self, machines: list[Machine], x: Matrix, labels: Array) -> None:
         classes, stack = len(self.classes_), sparse.vstack if sparse.issparse(x) else np.vstack

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from ranvier.classic.rows import Matrix, dense
+from ranvier.classic.rows import Matrix, canonical, dense
 from ranvier.core.graph import Array
 
 # How many dense multiplications cost as much as a sparse one: in a product of matrices, and with a vector.
@@ -36,7 +36,7 @@ class Frame:
         if not self.is_sparse:
             return dense(x) - self.origin if self.is_moved else dense(x)
         x = _sparse(x)
-        return x - _sparse(np.ones((x.shape[0], 1))) @ _sparse(self.origin[None]) if self.is_moved else x
+        return canonical(x - _sparse(np.ones((x.shape[0], 1))) @ _sparse(self.origin[None]) if self.is_moved else x)
 
     def _narrowed(self, x: Matrix) -> Matrix:
         """The kept columns, and one more with the length of all the rest, which keeps every distance right."""

@@ -24,7 +24,7 @@ class Hessian:
         self.moments, self.total, self.peak = np.zeros((0, 0)), np.zeros(0), np.zeros(0)
 
     def solve(self, chosen: Array, sigma: float, pull: Array, push: float) -> tuple[Array, float]:
-        """The steps of w and b. Eliminating b centres the rows: (I + sigma Σ (x - mean)(x - mean)ᵀ) step = right side."""
+        """The steps of w and b. Eliminating b leaves the matrix I + sigma Σ (x - mean)(x - mean)ᵀ."""
         count, width = int(np.count_nonzero(chosen)), self.x.shape[1]
         self.was_exact = count > 0
         if not count:
@@ -113,7 +113,7 @@ def _solve(matrix: Array, ridge: float, peak: Array, right: Array) -> Array:
 
 @native
 def _add_outer_products(x: Rows, rows: Array, sign: float, moments: Array, total: Array) -> None:
-    """For sparse rows. Only the lower triangle is filled."""
+    """For sparse rows with their entries in order. Only the lower triangle is filled."""
     for row in rows:
         start = x.starts[row]
         for entry in range(start, x.starts[row + 1]):

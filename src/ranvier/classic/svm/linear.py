@@ -28,14 +28,15 @@ def solve(problem: Problem, x: Matrix, workers: Workers) -> Solution:
         newton.start(solution.beta, solution.intercept)
     for beta in newton.rounds(problem.aim, problem.max_steps - passes):
         beta, weights = balanced(beta, problem.low, problem.high), newton.weights
-        solution = problem.assess(beta, x @ weights, passes + newton.steps, weights)
+        new = problem.assess(beta, x @ weights, passes + newton.steps, weights)
         # The dual's value is that of Σ β x, which differs from w if the last round was cut short.
         error = x.T @ beta - weights
-        gap, mismatch = solution.gap + error @ (weights + error / 2), error @ error / (2 * solution.objective + 1e-300)
-        solution = replace(solution, gap=max(0.0, gap), violation=max(solution.violation, mismatch))
-        if problem.is_solved_by(solution):
-            break
-    return solution
+        gap, mismatch = new.gap + error @ (weights + error / 2), error @ error / (2 * new.objective + 1e-300)
+        new = replace(new, gap=max(gap, 0.0), violation=max(new.violation, mismatch))
+        if problem.is_solved_by(new):
+            return new
+        solution = min(solution, new, key=lambda offer: (not offer.violation <= problem.tol, offer.gap))
+    return replace(solution, steps=passes + newton.steps)
 
 
 def _descend(problem: Problem, x: Matrix, workers: Workers) -> Solution:

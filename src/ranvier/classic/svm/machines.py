@@ -69,7 +69,7 @@ class Training:
         if complaint and math.isinf(self.C) and solution.steps < self.max_steps:
             costs = FALLBACK_C * self.factors[rows]
             solution = self._solve(rows, signs, costs, workers)
-            complaint = f"no hard margin separates the classes. This is the soft margin with C={FALLBACK_C:g}."
+            complaint = f"it found no hard margin between the classes. This is the soft margin with C={FALLBACK_C:g}."
         sigmoid = None
         if weights is not None:
             sigmoid = pairs.fit_sigmoid(self._held_out_scores(rows, signs, costs, seed, workers), signs, weights[rows])
@@ -81,7 +81,8 @@ class Training:
     def _solve(self, rows: Array, signs: Array, costs: Array, workers: Workers) -> Solution:
         aim = min(self.tol, FINEST) if len(self.labels) <= FEW_ROWS else self.tol
         low, high = np.where(signs < 0, -costs, 0), np.where(signs > 0, costs, 0)
-        return self.trainer(Problem(signs, low, high, self.tol, aim, self.max_steps), rows, workers)
+        with np.errstate(all="ignore"):  # The search for a hard margin that does not exist may overflow.
+            return self.trainer(Problem(signs, low, high, self.tol, aim, self.max_steps), rows, workers)
 
     def _held_out_scores(self, rows: Array, signs: Array, costs: Array, seed: int, workers: Workers) -> Array:
         """Each row's score from a machine in which it costs nothing. The only row of a class has to stay in."""

@@ -1,7 +1,7 @@
 """The proximal point method, with each round solved by Newton's method. Scaling and conditioning hardly slow it.
 
-A round maximises the dual less |β - anchor|² / (2 sigma). That is the same as minimising the primal with each hinge's corner
-rounded, where β = clip(anchor + sigma residual). The Hessian involves only the few rows on their corners.
+A round maximises the dual less |β - anchor|² / (2 sigma). That is the same as minimising the primal with each hinge's
+corner rounded, where β = clip(anchor + sigma residual). The Hessian involves only the few rows on their corners.
 """
 
 import math
@@ -17,6 +17,8 @@ from ranvier.core.graph import Array
 ROUNDS, STEPS_IN_ROUND = 80, 60
 GROWTH = 3  # Of sigma, from one round to the next. Faster growth takes fewer rounds, but more steps in all.
 LOOSE, TIGHT = 1e-2, 1e-10  # What a round may leave undone, as a share of what it does: early, and near the end.
+NEAR = 1e-5  # A violation that is worth offering, in case rounding puts a finer aim out of reach.
+UNBOUNDED = 1e24  # β |x|², beyond which no digit of a sum is left. A hard margin that does not exist leads here.
 
 
 class Newton:
@@ -34,13 +36,13 @@ class Newton:
 
     def rounds(self, aim: float, max_steps: float) -> Iterator[Array]:
         """Better and better β, from where the violation nears `aim`. The last is given however poor it is."""
-        widths = self.high - self.low
-        sigma = min(float(widths[widths > 0].mean()), 100 / (self.hessian.norms.mean() + 1e-100))
+        widths, size = self.high - self.low, self.hessian.norms.mean() + 1e-100
+        sigma = min(float(widths[widths > 0].mean()), 100 / size)
         for _ in range(ROUNDS):
             violation = self._round(sigma, aim, max_steps)
-            if self.steps >= max_steps:
+            if self.steps >= max_steps or not np.abs(self.beta).max() * size < UNBOUNDED:
                 break
-            if violation <= aim:
+            if violation <= max(aim, NEAR):
                 yield self.beta
             # β is known only to sigma times the rounding of a residual.
             sigma = min(GROWTH * sigma, 1e7 * np.abs(self.beta).max() + sigma / 2)
@@ -60,7 +62,10 @@ class Newton:
                 break
             pull = mix - self.weights  # With `push`, minus the gradients of w and b.
             direction, shift = self.hessian.solve(on_corner, sigma, pull, push)
-            if direction @ pull + shift * push <= (LOOSE if largest > sigma * aim else TIGHT) * squares / sigma:
+            if (
+                direction @ pull + shift * push
+                <= (LOOSE if largest > sigma * max(aim, NEAR) else TIGHT) * squares / sigma
+            ):
                 break
             moves = self.x @ direction
             norm = direction @ self.weights, direction @ direction

@@ -67,8 +67,8 @@ class Problem:
             bound = objective / margin**2 if margin > 0 else math.inf
         else:
             objective = bound = squared_norm / 2 + float(costs @ slacks)
-        gap = max(0.0, bound - float(self.signs @ beta - squared_norm / 2))
-        return Solution(beta, sums, intercept, squared_norm, objective, gap, max(0.0, top - bottom), steps, weights)
+        gap = max(bound - float(self.signs @ beta - squared_norm / 2), 0.0)
+        return Solution(beta, sums, intercept, squared_norm, objective, gap, max(top - bottom, 0.0), steps, weights)
 
 
 def extremes(residuals: Array, beta: Array, low: Array, high: Array) -> tuple[float, float]:
