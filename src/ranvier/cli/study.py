@@ -24,6 +24,7 @@ def _one(name: str, arguments: Sequence[str]) -> None:
 
     def command(*, out: Path | None = None, **settings: Any) -> None:
         folder = _folder(name, out)
+        print(f"Running {name}...", file=sys.stderr)
         result = run(**settings)
         print(result, flush=True)
         folder.claim()

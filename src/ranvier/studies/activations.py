@@ -4,6 +4,8 @@ A sigmoid's slope is at most 1/4, and near 0 where it saturates. ReLU's is 1 or 
 every example is dead: no gradient can reach it. The control is `--depth 1 --high-rate 0.001`.
 """
 
+import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,10 @@ import ranvier as rv
 from ranvier import nn, optim
 from ranvier.studies import kit
 from ranvier.studies.kit import Array, Claim, Count, Findings, Layers, Picture, Positive
-from ranvier.training import backprop_step
+from ranvier.training import DivergenceError, backprop_step
 
 WIDTH = 64
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "sigmoid": nn.Sigmoid,
     "tanh": nn.Tanh,
     "ReLU": nn.ReLU,
@@ -57,10 +59,11 @@ def run(*, depth: Layers = 6, high_rate: Positive = 0.1, epochs: Count = 3, seed
         for layer in model[::2]:
             (nn.init.he_normal_ if "ReLU" in name else nn.init.lecun_normal_)(layer.weight)
         hidden = backprop_step(model, x[:50], y[:50]).layers[:-1]
-        gradient = np.array([np.std(each.error) for each in hidden[::2]])
+        gradient = np.array([each.error for each in hidden[::2]], float).std((1, 2))
         outputs = np.array([each.activation for each in hidden[1::2]])
-        optimizer = optim.SGD(model.parameters(), 0.03)
-        kit.train(model, x, y, optimizer=optimizer, schedule="cosine", epochs=epochs, batch_size=50)
+        with contextlib.suppress(DivergenceError):  # It is then scored with its last finite weights.
+            optimizer = optim.SGD(model.parameters(), 0.03)
+            kit.train(model, x, y, optimizer=optimizer, schedule="cosine", epochs=epochs, batch_size=50)
         return {
             "gradient": gradient,
             "kept": gradient[0] / gradient[-1],

@@ -87,7 +87,7 @@ def run(*, depth: Layers = 5, epochs: Count = 4, highest: Positive = 10.0, seeds
         [
             Claim(
                 "Batch normalisation trains at a learning rate at which the plain network no longer does.",
-                normalised > plain,
+                (normalised > plain) & (plain > 0),
                 f"The highest rate that trained was {np.median(normalised):.2g} with it and {np.median(plain):.2g} "
                 f"without, in the median seed. The highest tried was {highest:g}.",
             ),

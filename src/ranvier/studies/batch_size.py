@@ -70,7 +70,12 @@ def run(*, batch: Annotated[int, Between(1, EXAMPLES)] = 20, epochs: Count = 5, 
     )
     kit.curves(right, SIZES, {"measured": errors, "1 / √size": errors[:, :1].mean() / np.sqrt(SIZES)})
     steps = {kind: epochs * -(-EXAMPLES // size) for kind, size in batches.items()}
-    columns = {"Size": (batches, ",.0f"), "Steps": (steps, ",.0f"), "Best rate": (rate, ".2g"), "Loss": (loss, ".3f")}
+    columns: dict[str, Any] = {
+        "Size": (batches, ",.0f"),
+        "Steps": (steps, ",.0f"),
+        "Best rate": (rate, ".2g"),
+        "Loss": (loss, ".3f"),
+    }
     return Findings(
         f"A 784-32-10 network makes {epochs} passes over {EXAMPLES:,} handwritten digits by plain gradient descent. "
         f"Each batch size gets the best of six learning rates, from {RATES[0]:g} to {RATES[-1]:g}.",

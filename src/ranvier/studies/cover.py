@@ -4,7 +4,7 @@ So a perfect fit to fewer points than that says nothing about the labels. The co
 labels from a hyperplane, so that any number of points can be separated.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def run(
         x = rng.normal(size=(points, d))
         return classic.separable(x, x @ rng.normal(size=d) > 0 if planted else rng.random(points) < 0.5)
 
-    def trial(d: int) -> dict[str, list[float]]:
+    def trial(d: int) -> dict[str, Any]:
         return {"share": [np.mean([is_separable(n, d) for _ in range(trials)]) for n in counts[d]]}
 
     shares, draws = kit.compare(trial, counts, seeds)["share"], trials * seeds
@@ -46,8 +46,10 @@ def run(
     figure, [axes] = kit.panels(1)
     axes.set(xlabel="points for each weight, n / (d + 1)", ylabel="sets that could be separated")
     for d, means, colour, marker in zip(counts, measured, kit.COLOURS, "os"):
-        points = np.arange(d + 1, counts[d][-1] + 1)
-        axes.plot(points / (d + 1), [classic.cover_probability(n, d) for n in points], label=f"formula, d = {d}")
+        points = range(d + 1, counts[d][-1] + 1)
+        axes.plot(
+            np.divide(points, d + 1), [classic.cover_probability(n, d) for n in points], label=f"formula, d = {d}"
+        )
         axes.scatter(np.divide(counts[d], d + 1), means, color=colour, marker=marker, label=f"measured, d = {d}")
     axes.legend(frameon=False)
     kit.percent(axes.yaxis)

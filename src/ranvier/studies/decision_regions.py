@@ -6,14 +6,14 @@ with no activation between them, any number of layers is one layer.
 """
 
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 import ranvier as rv
 from ranvier import nn, optim
 from ranvier.studies import kit
-from ranvier.studies.kit import Array, Claim, Count, Findings, Picture
+from ranvier.studies.kit import Array, Between, Claim, Count, Findings, Picture
 
 SHAPES = {
     "half plane": lambda x: x[:, 0] + 0.6 * x[:, 1] > 0.2,
@@ -48,7 +48,9 @@ def draw(runs: dict[str, kit.Runs]) -> Picture:
 
 
 @kit.study
-def run(*, width: Count = 12, steps: Count = 1000, linear: bool = False, seeds: Count = 3) -> Findings:
+def run(
+    *, width: Annotated[int, Between(1, 1024)] = 12, steps: Count = 1000, linear: bool = False, seeds: Count = 3
+) -> Findings:
     """What shapes can a network cut out of the plane?
 
     Args:

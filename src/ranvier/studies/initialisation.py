@@ -5,6 +5,7 @@ way back. The control is `--depth 1`, at which nothing compounds.
 """
 
 import contextlib
+import copy
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -49,7 +50,8 @@ def run(
         for layer in model[::2]:
             STARTS[start](layer.weight)
             nn.init.zeros_(layer.bias)
-        hidden = backprop_step(model, x[:50], y[:50]).layers[:-1:2]
+        # Double precision has room for the extremes.
+        hidden = backprop_step(copy.deepcopy(model).double(), x[:50], y[:50]).layers[:-1:2]
         signal, gradient = [rms(each.activation) ** 2 for each in hidden], [rms(each.error) for each in hidden]
         with contextlib.suppress(DivergenceError):  # It is then scored with its last finite weights.
             optimizer = optim.SGD(model.parameters(), 0.1)

@@ -24,8 +24,8 @@ class Recaller(nn.Module):
         self.memory = (nn.RNN if kind == "plain" else nn.LSTM)(SYMBOLS + 1, WIDTH, batch_first=True)
         self.output = nn.Linear(WIDTH, SYMBOLS)
         if kind == "LSTM":  # Start with the input gates nearly shut and the forget gates nearly open.
-            self.memory.bias_ih_l0.data[:WIDTH] = -4
-            self.memory.bias_ih_l0.data[WIDTH : 2 * WIDTH] = 4
+            bias = self.memory.get_parameter("bias_ih_l0").data
+            bias[:WIDTH], bias[WIDTH : 2 * WIDTH] = -4, 4
 
     def forward(self, x: Tensor) -> Tensor:
         return self.output(self.memory(x)[0][:, -1])
@@ -78,9 +78,9 @@ def run(*, gap: Annotated[int, Between(4, 1000)] = 60, epochs: Count = 10, seeds
     kit.percent(right.yaxis)
     columns = {kind: (dict(zip(gaps, scores.T)), ".0%") for kind, scores in runs["accuracy"].items()}
     return Findings(
-        f"Networks of {WIDTH} units see a marked symbol, one of four, then up to {gap} more, and must name the first. "
-        "One LSTM has the default start, with every gate half open. The other starts with its forget gates open and "
-        "its input gates shut.",
+        f"Networks of {WIDTH} units see a marked symbol, one of four, then up to {gap} more, and must name the "
+        "first. The plain network and one LSTM have the default start, in which every gate is half open. The other "
+        "starts with its forget gates open and its input gates shut.",
         [
             Claim(
                 "Across the gap, an LSTM passes back over 1,000 times the gradient that a plain network does.",

@@ -10,12 +10,12 @@ import numpy as np
 
 import ranvier as rv
 import ranvier.nn.functional as F
-from ranvier import Tensor, optim
+from ranvier import optim
 from ranvier.studies import kit
 from ranvier.studies.kit import Array, Between, Claim, Count, Findings, Picture, Positive
 
 ANGLES = np.arange(8) * np.pi / 4
-MODES = np.float32(2) * np.stack([np.cos(ANGLES), np.sin(ANGLES)], 1).astype(np.float32)
+MODES = 2 * np.stack([np.cos(ANGLES), np.sin(ANGLES)], 1).astype(np.float32)
 SPREAD, BATCH, LOOKS = 0.1, 128, 20
 
 
@@ -33,7 +33,7 @@ def play(haste: float, steps: int) -> Array:
     modes = rv.tensor(MODES).repeat(BATCH // len(MODES), 1)
 
     @rv.compile
-    def step() -> Tensor:
+    def step() -> None:
         real, fake = modes + SPREAD * rv.randn(BATCH, 2), generator(rv.randn(BATCH, 8))
         judging.zero_grad()
         (-F.logsigmoid(discriminator(real)) - F.logsigmoid(-discriminator(fake.detach()))).mean().backward()
@@ -41,7 +41,6 @@ def play(haste: float, steps: int) -> Array:
         forging.zero_grad()
         (-F.logsigmoid(discriminator(fake))).mean().backward()
         forging.step()
-        return fake.detach()
 
     def look() -> Array:
         for _ in range(steps // LOOKS):
@@ -52,7 +51,7 @@ def play(haste: float, steps: int) -> Array:
 
 
 @kit.study
-def run(*, haste: Positive = 30.0, steps: Annotated[int, Between(LOOKS, 10**6)] = 3000, seeds: Count = 3) -> Findings:
+def run(*, haste: Positive = 30.0, steps: Annotated[int, Between(LOOKS, 10**6)] = 4000, seeds: Count = 3) -> Findings:
     """Why does a GAN sometimes draw only one kind of thing?
 
     Args:
@@ -73,8 +72,8 @@ def run(*, haste: Positive = 30.0, steps: Annotated[int, Between(LOOKS, 10**6)] 
 
     snapshots, axes = kit.panels(8, columns=4, height=2.45)
     for panel, (game, look) in zip(axes, [(game, look) for game in games for look in (4, 9, 14, 19)]):
-        panel.scatter(*MODES.T, s=200, facecolor="none", edgecolor="black", linewidth=0.8)
-        panel.scatter(*runs["samples"][game][0, look].T, s=4, color=kit.COLOURS[game != "even"], linewidth=0)
+        panel.plot(*MODES.T, "o", markersize=14, fillstyle="none", color="black")
+        panel.plot(*runs["samples"][game][0, look].T, ".", markersize=2, color=kit.COLOURS[game != "even"])
         panel.set(
             title=f"{game.split()[0]}, step {times[look]:,}",
             xlabel="$x_1$",

@@ -4,6 +4,7 @@ Plain descent also stops in the first hollow that it meets, whereas momentum can
 it out. The control is `--narrowness 1 --bumps 0`: a round bowl, and a smooth slope.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
@@ -14,7 +15,7 @@ from ranvier import Tensor, optim
 from ranvier.studies import kit
 from ranvier.studies.kit import Array, Between, Claim, Count, Findings, NonNegative, Picture
 
-OPTIMIZERS = {
+OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
     "plain": optim.SGD,
     "momentum": partial(optim.SGD, momentum=0.7),
     "Nesterov": partial(optim.SGD, momentum=0.7, nesterov=True),

@@ -58,8 +58,8 @@ def run(*, scale: Positive = 5.0, wrong: NonNegative = 10.0, outliers: Share = 0
         return {"seen": seen, "fit": fit, "error": abs(fit - truth).mean()}
 
     def recover(loss: str) -> dict[str, Any]:
-        model = nn.Linear(784, 10)
-        model.bias.data[0] = wrong
+        model = kit.mlp([784, 10])
+        model[0].bias.data[0] = wrong
         start, optimizer = kit.accuracy(model, test_x, test_y), optim.SGD(model.parameters(), 0.3)
         options = {"metrics": "accuracy", "validation": (test_x, test_y), "epochs": 5, "batch_size": 100}
         scores = kit.train(model, x, y, loss=CLASS_LOSSES[loss], optimizer=optimizer, **options)["val_accuracy"]

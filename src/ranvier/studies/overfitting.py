@@ -20,7 +20,7 @@ from ranvier.vision import Augment
 X, BETWEEN = np.linspace(-2, 2, 16)[:, None], np.linspace(-2, 2, 100)[:, None]
 WIDTHS = (1, 3, 32)
 REMEDIES = ("none", "L1", "L2", "weight decay", "dropout", "augmentation", "early stopping")
-PENALTIES = {"L1": (L1, [3e-4, 1e-3, 3e-3]), "L2": (L2, [3e-3, 1e-2, 3e-2])}
+PENALTIES: dict[str, tuple[Any, list[float]]] = {"L1": (L1, [3e-4, 1e-3, 3e-3]), "L2": (L2, [3e-3, 1e-2, 3e-2])}
 
 
 def truth(x: Array) -> Array:

@@ -1,7 +1,7 @@
 """An agent's latest steps all come from one corner of its world, so a network trained on them forgets the rest.
 
 A replay buffer keeps old steps and draws each batch from all of them. Lin, 1992; Mnih et al., 2013. The control is
-`--teleport`, which starts every step from a random place, so that the latest steps are as varied as any.
+`--capacity 32`, a buffer that holds only the latest steps.
 """
 
 import copy
@@ -26,7 +26,7 @@ TRUE_Q = DISCOUNT ** DISTANCE[NEXT]
 
 
 def wander(steps: int, teleport: bool) -> tuple[Array, Array]:
-    """The cells and moves of a random walk, which starts afresh whenever it has reached the goal."""
+    """The cells and moves of a random walk, which starts afresh at the goal or, with `teleport`, at every step."""
     rng = kit.generator()
     cells, moves = rng.choice(np.flatnonzero(DISTANCE), steps), rng.integers(len(MOVES), size=steps)
     for time in range(0 if teleport else steps - 1):
@@ -35,7 +35,7 @@ def wander(steps: int, teleport: bool) -> tuple[Array, Array]:
     return cells, moves
 
 
-def learn(capacity: int, steps: int, teleport: bool) -> Array:
+def learn(steps: int, capacity: int, teleport: bool) -> Array:
     """Q-learning with one batch a step, drawn from the last `capacity` steps. Gives Q at even intervals."""
     (cells, moves), rng, network = wander(steps, teleport), kit.generator(), kit.mlp([2, 32, 32, 4])
     target, optimizer = copy.deepcopy(network), optim.Adam(network.parameters(), 0.003)
@@ -64,7 +64,6 @@ def run(
     *,
     capacity: Count = 5000,
     steps: Annotated[int, Between(LOOKS, 10**6)] = 4000,
-    teleport: bool = False,
     seeds: Count = 3,
 ) -> Findings:
     """Why does deep Q-learning replay old experience?
@@ -72,13 +71,13 @@ def run(
     Args:
         capacity: Steps that the replay buffer holds.
         steps: Steps that the agent takes, with one update after each.
-        teleport: Start every step from a random cell.
         seeds: Repetitions of the experiment.
     """
-    memories, late = {"replay buffer": capacity, "latest steps": BATCH}, slice(-LOOKS // 4, None)
+    memories = {"replay buffer": (capacity, False), "latest steps": (BATCH, False), "latest, teleported": (BATCH, True)}
+    late = slice(-LOOKS // 4, None)
 
     def trial(memory: str) -> dict[str, Any]:
-        q = learn(memories[memory], steps, teleport)
+        q = learn(steps, *memories[memory])
         errors = abs(q - TRUE_Q)[:, DISTANCE > 0].mean((1, 2))
         is_closer = DISTANCE[NEXT[np.arange(len(CELLS)), q.argmax(2)]] < DISTANCE
         return {
@@ -89,16 +88,17 @@ def run(
         }
 
     runs = kit.compare(trial, memories, seeds)
-    (replayed, latest), right = runs["error"].values(), runs["right"]
+    (replayed, latest, teleported), right = runs["error"].values(), runs["right"]
 
-    figure, axes = kit.panels(3, height=3.1)
-    axes[0].set(xlabel="step", ylabel="mean error of Q", yscale="log")
-    kit.curves(axes[0], steps // LOOKS * np.arange(1, LOOKS + 1), runs["errors"])
-    for panel, memory in zip(axes[1:], memories):
+    progress, [panel] = kit.panels(1, height=3)
+    panel.set(xlabel="step", ylabel="mean error of Q", yscale="log")
+    kit.curves(panel, steps // LOOKS * np.arange(1, LOOKS + 1), runs["errors"])
+    figure, axes = kit.panels(3, height=3)
+    for panel, memory in zip(axes, memories):
         q = np.where(DISTANCE[:, None] > 0, runs["q"][memory][0], np.nan)
         values = panel.imshow(q.max(1).reshape(SIDE, SIDE).T, "Blues", vmin=0.3, vmax=1.4, origin="lower")
         panel.quiver(*CELLS[DISTANCE > 0].T, *MOVES[q.argmax(1)][DISTANCE > 0].T, pivot="middle", scale=16, width=0.008)
-        panel.scatter(*CELLS[GOAL], marker="*", s=120, color=kit.COLOURS[1])
+        panel.plot(*CELLS[GOAL], marker="*", markersize=11, color=kit.COLOURS[1])
         panel.set(title=memory, xlabel="x", ylabel="y")
         panel.grid(False)
     figure.colorbar(values, ax=axes[2], label="value", shrink=0.7)
@@ -106,7 +106,8 @@ def run(
     return Findings(
         f"An agent moves at random in a room of {SIDE} x {SIDE} cells with a reward in the centre, and learns Q with a "
         f"target network. Each batch of {BATCH} is drawn from its last {capacity:,} steps, or from its last {BATCH}. "
-        "Both get the same walk and as many updates, and are scored against the exact Q over the last quarter.",
+        "Both get the same walk and as many updates, and are scored against the exact Q over the last quarter. "
+        "A third agent has no buffer either, but is put in a random cell before each step.",
         [
             Claim(
                 "Replay more than halves the error of the learnt values.",
@@ -114,10 +115,18 @@ def run(
                 f"The error was {replayed.mean():.3f} with replay and {latest.mean():.3f} without. The best move "
                 f"led towards the goal in {right['replay buffer'].mean():.0%} and "
                 f"{right['latest steps'].mean():.0%} of the cells.",
-            )
+            ),
+            Claim(
+                "Part of the harm is that consecutive steps are alike: with no buffer, teleporting lowers the error.",
+                teleported < latest,
+                f"The error was {teleported.mean():.3f} with teleporting and {latest.mean():.3f} without.",
+            ),
         ],
         [
-            Picture("Learning the way to the centre", figure, "The arrows are the first seed's best moves at the end."),
+            Picture(
+                "Learning the values", progress, "The exact Q is 0.9 to the power of the moves left after this one."
+            ),
+            Picture("The way to the centre", figure, "The arrows are the first seed's best moves at the end."),
             kit.tabulate("Late in training", "Batches from", columns),
         ],
     )

@@ -19,7 +19,9 @@ def clouds(points: int, may_overlap: bool) -> tuple[Array, Array]:
     """Two classes, labelled -1 and 1."""
     y = np.resize([-1, 1], points)
     x = kit.generator().normal(0.7 * y[:, None], 0.8, (points, 2))
-    return (x if may_overlap else x + y[:, None] * (0.6 - y * x.sum(1)).clip(0)[:, None] * 0.75), y
+    if not may_overlap:
+        x += 0.75 * (y * (0.6 - y * x.sum(1)).clip(0))[:, None]  # Push each stray back to its own side.
+    return x, y
 
 
 def margin(model: Any, x: Array, y: Array) -> float:
@@ -27,8 +29,8 @@ def margin(model: Any, x: Array, y: Array) -> float:
     return (y * model.decision_function(x)).min() / np.linalg.norm(model.coef_)
 
 
-def machine(x: Array, y: Array, price: float = np.inf, solver: str = "dual") -> Any:
-    return classic.SVM(kernel="linear", C=price, solver=solver, **({"tol": 1e-6} if solver == "dual" else {})).fit(x, y)
+def machine(x: Array, y: Array, price: float = np.inf, solver: str = "dual", tol: float = 1e-6) -> Any:
+    return classic.SVM(kernel="linear", C=price, solver=solver, tol=tol).fit(x, y)
 
 
 def draw(axes: Any, title: str, model: Any, x: Array, y: Array) -> None:
@@ -62,7 +64,7 @@ def run(
         is_support = np.isin(np.arange(points), svm.support_)
 
         def moved(kept: Array) -> float:
-            return np.linalg.norm(machine(x[kept], y[kept]).coef_ - svm.coef_) / np.linalg.norm(svm.coef_)
+            return float(np.linalg.norm(machine(x[kept], y[kept]).coef_ - svm.coef_) / np.linalg.norm(svm.coef_))
 
         return {
             "SVM": margin(svm, x, y),
@@ -79,7 +81,7 @@ def run(
 
     def solve() -> dict[str, float]:
         x, y = clouds(points, may_overlap=True)
-        return {solver: machine(x, y, 1.0, solver).objective_[0] for solver in ("dual", "subgradient")}
+        return {solver: machine(x, y, 1.0, solver, tol=1e-3).objective_[0] for solver in ("dual", "subgradient")}
 
     widest, runs, objectives = kit.repeat(hard, seeds), kit.compare(soft, prices, seeds), kit.repeat(solve, seeds)
     width, slack, excess = runs["margin"], runs["slack"], objectives["subgradient"] / objectives["dual"] - 1

@@ -73,7 +73,8 @@ def dots(axes: Axes, series: Mapping[Any, Any]) -> None:
 def scatter(axes: Axes, points: Array, labels: Array, size: float = 14) -> None:
     """Points in the plane, with a colour and a marker for each class."""
     for label, colour, marker in zip(np.unique(labels), COLOURS, "o^sD"):
-        axes.scatter(*points[labels == label].T, s=size, color=colour, marker=marker, linewidth=0)
+        x, y = points[labels == label].T
+        axes.scatter(x, y, s=size, color=colour, marker=marker, linewidth=0)
     axes.set(xlabel="$x_1$", ylabel="$x_2$")
 
 
