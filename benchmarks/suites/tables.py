@@ -1,6 +1,7 @@
 """The estimators beside scikit-learn and CatBoost, all with their default settings, on real tables."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
@@ -20,7 +21,7 @@ def tables(settings: Settings) -> Iterator[Table]:
     if not only or only & {*TABLES, *MODELS}:
         names, models = ([name for name in known if name in only] or known for known in (TABLES, MODELS))
         seeds = range(settings.seed, settings.seed + settings.rounds)
-        results = {(name, model): _mean_over(seeds, name, model) for name in names for model in models}
+        results = {(name, model): row for model in models for name, row in _results(model, names, seeds)}
         for figure, title, summary, summarise in [
             ("score", "Test accuracy or R²", "Mean", fmean),
             ("log loss", "Test log loss", "Mean", fmean),
@@ -36,10 +37,13 @@ def tables(settings: Settings) -> Iterator[Table]:
         yield Table("Ranvier on a generated frame", [alone(table_fits.growth, rows) for rows in GROWING_ROWS])
 
 
-def _mean_over(seeds: range, name: str, model: str) -> Row:
-    """One process fits every split, so Ranvier compiles in the first, as a user's would."""
-    with TemporaryDirectory() as cache, Child({"RANVIER_CACHE": cache}) as child:
-        splits = [child.call(table_fits.figures, name, model, seed) for seed in seeds]
-    return {figure: fmean(split[figure] for split in splits) for figure in splits[0]} | {
-        "first seconds": splits[0]["seconds"]
-    }
+def _results(model: str, names: Sequence[str], seeds: range) -> Iterator[tuple[str, Row]]:
+    """Means over the splits. Ranvier meets each table in a new process with an empty cache, so compiling counts."""
+    for together in [[name] for name in names] if model == "Ranvier" else [names]:
+        with TemporaryDirectory() as cache, Child({"RANVIER_CACHE": cache}) as child:
+            for name in together:
+                splits = [child.call(table_fits.figures, name, model, seed) for seed in seeds]
+                row = {figure: fmean(split[figure] for split in splits) for figure in splits[0]}
+                row["first seconds"] = splits[0]["seconds"]
+                print(model, name, *(f"{figure} {value:.4f}" for figure, value in row.items()), file=sys.stderr)
+                yield name, row

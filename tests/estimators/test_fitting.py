@@ -140,3 +140,9 @@ def test_a_mistake_is_refused_before_training(points, settings, changes, message
     with pytest.raises(ValueError, match=message):
         model.fit(**{"X": points, "y": points[:, 0] > 0} | changes)
     assert not hasattr(model, "classes_")
+
+
+def test_the_few_useful_columns_of_a_wide_table_are_found():
+    X = np.random.default_rng(0).normal(size=(1400, 150))
+    y = X[:, 0] - X[:, 1] + X[:, 2] > 0
+    assert NeuralClassifier(random_state=0).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.93

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import ranvier as rv
 from ranvier import nn
+from ranvier.core import ranks
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array
 from ranvier.estimators import inference, settings, validation
@@ -48,6 +49,7 @@ class NeuralEstimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         module: A network of your own that reads the matrix of `TableEncoder.transform`. Either an `nn.Module`, which
             is copied, or a function that makes one from the numbers of inputs and outputs.
         encoder: A `TableEncoder` with other settings.
+        device: Where to train and predict, as in `rv.fit`.
         verbose: Whether to show progress on standard error.
         random_state: With a number, the same data gives the same model.
 
@@ -74,6 +76,7 @@ class NeuralEstimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
     checkpoint: str | os.PathLike[str] | None = None
     module: nn.Module | Callable[[int, int], nn.Module] | None = None
     encoder: TableEncoder | None = None
+    device: str | None = None
     verbose: bool = False
     random_state: Any = None
 
@@ -141,6 +144,7 @@ class NeuralEstimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
             "time_limit": self.time_limit and max(1e-9, self.time_limit - (time.monotonic() - started)),
             "checkpoint": self.checkpoint and Path(self.checkpoint).expanduser(),
             "progress": self.verbose,
+            "device": self.device,
         }
         self.history_ = History()
         try:
@@ -166,7 +170,7 @@ class NeuralEstimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
             examples = Examples(self._inputs(table), targets, weights, hidden_from, self.settings_["members"])
             epoch = len(self.history_.get("epoch", ())) + 1
             with seeded(self.seed_ + epoch):
-                figures = self._trainer.run(examples, epochs=1, progress=self.verbose).last
+                figures = self._trainer.run(examples, epochs=1, progress=self.verbose, device=self.device).last
             self.history_.add(dict.fromkeys(self.history_, np.nan) | figures | {"epoch": epoch})
             self.history_.stopped = self.history_.best_epoch = None
             self._calibrate(self._trainer, examples)
@@ -180,7 +184,7 @@ class NeuralEstimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
             vars(self).pop(name, None)
         # A resumed training must hold out the same rows.
         is_seeded = self.random_state is not None or self.checkpoint is None
-        self.seed_ = int(check_random_state(self.random_state if is_seeded else 0).randint(2**31))
+        self.seed_ = ranks.from_first(int(check_random_state(self.random_state if is_seeded else 0).randint(2**31)))
         weights = _row_weights(sample_weight, y)
         self._learn_targets(y, weights, classes)
         self.encoder_ = (TableEncoder(keep_constant=is_partial) if self.encoder is None else clone(self.encoder)).fit(X)

@@ -189,10 +189,10 @@ def _unzipped(spreads: list[tuple[float, float]]) -> tuple[Array, Array]:
 
 
 def _sparse_spreads(matrix: Any) -> tuple[Array, Array]:
-    """Zeros must stay zeros, so a sparse column is only divided by its largest size."""
+    """Zeros must stay zeros, so columns are only shrunk to within ±1. Enlarging small ones would undo TF-IDF."""
     largest = np.zeros(matrix.shape[1])
     np.maximum.at(largest, matrix.indices, np.abs(np.nan_to_num(matrix.data.astype(float), posinf=0, neginf=0)))
-    return np.zeros_like(largest), np.where(largest > 0, largest, 1)
+    return np.zeros_like(largest), np.maximum(largest, min(1, largest.max()) or 1)
 
 
 def _scaled(amounts: Array, centres: Array | float, scales: Array) -> Array:

@@ -11,7 +11,7 @@ from ranvier import Tensor, nn
 from ranvier.core.graph import Array
 
 _RAMP = 0.2  # Across its bin, a ramp rises from minus this to this.
-_GATE_SPEED = 10.0  # Gates learn this much faster than weights, so a useless column is shut before it is memorised.
+GATE_SPEED = 10.0  # Gates learn this much faster than weights, so a useless column is shut before it is memorised.
 _MOST_ROWS_BINNED = 50_000
 
 
@@ -113,7 +113,7 @@ class TableNetwork(nn.Module):
             self.curves.place_bins(numbers[sample])
 
     def _embedded(self, numbers: Tensor, codes: Tensor | None) -> Tensor:
-        gates, units = 1 + _GATE_SPEED * self.gates, (self.members, self.embedding)
+        gates, units = 1 + GATE_SPEED * self.gates, (self.members, self.embedding)
         if self.bins:
             x = (self.curves(numbers).unflatten(2, units).permute(2, 1, 0, 3) * gates[..., None]).flatten(2)
         else:

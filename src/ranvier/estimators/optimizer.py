@@ -1,7 +1,10 @@
 """How the weights change: Muon for the default network's hidden layers, AdamW for the rest, and an average of both."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from ranvier import Tensor, nn, optim
-from ranvier.estimators.network import TableNetwork
+from ranvier.estimators.network import GATE_SPEED, TableNetwork
 from ranvier.optim.optimizer import Group, State, count_step, slot
 
 _RECENCY = 8  # The average spans about the last 1/8 of the steps.
@@ -13,20 +16,23 @@ class AveragingOptimizer(optim.AdamW):
     Averaging does the work of a falling learning rate, and leaves a good network whenever training stops.
     """
 
-    def __init__(self, learner: nn.Module, average: nn.Module, lr: float, weight_decay: float) -> None:
+    def __init__(self, learner: nn.Module, average: nn.Module, settings: Mapping[str, Any]) -> None:
         groups: list[Group] = [{"params": list(learner.parameters())}]
         if isinstance(learner, TableNetwork):
             matrices = [layer.weight for layer in learner.hidden]
             apart = {learner.gates, *matrices}
             groups = [
                 {"params": [p for p in learner.parameters() if p not in apart]},
-                {"params": [learner.gates], "weight_decay": 0.0},
+                {"params": [learner.gates], "weight_decay": 0.0, "closing": settings["gate_closing"]},
                 {"params": matrices, "muon": True},
             ]
-        super().__init__(groups, lr, (0.9, 0.99), weight_decay=weight_decay)
+        super().__init__(groups, settings["learning_rate"], (0.9, 0.99), weight_decay=settings["weight_decay"])
         self.averages = dict(zip(learner.parameters(), average.parameters()))
 
     def update(self, p: Tensor, g: Tensor, state: State, group: Group) -> None:
+        if "closing" in group:  # As under an L1 penalty, a gate shuts unless the gradient keeps it open.
+            most = group["lr"] * group["closing"]
+            p -= (p + 1 / GATE_SPEED).clamp(-most, most)
         (_muon if "muon" in group else super().update)(p, g, state, group)
         average = self.averages[p]
         average += (p - average) * (_RECENCY / (state["step"].to(p.dtype) + (_RECENCY - 1)))

@@ -68,13 +68,16 @@ def check(given: Mapping[str, Any]) -> None:
 def chosen(given: Mapping[str, Any], table: Encoded, is_partial: bool) -> dict[str, Any]:
     """Every setting of the network and its training."""
     (rows, numbers), categories = table.numbers.shape, table.codes.shape[1]
+    is_sparse = sparse.issparse(table.numbers)
     # The first part of a stream says little about how long the stream is.
     size = next(size for size in _SIZES[is_partial:] if rows <= size.most_rows)
     settings: dict[str, Any] = {
         "hidden_layers": (size.width, size.width),
         "members": size.members if numbers + categories <= _MOST_IN_ENSEMBLE else 1,
-        "bins": 0 if sparse.issparse(table.numbers) or numbers > _MOST_CURVED else size.bins,
+        "bins": 0 if is_sparse or numbers > _MOST_CURVED else size.bins,
         "embedding": 8 if numbers + categories <= 12 else 4,
+        # The more numbers, the likelier that most are noise. A sparse table's signal is spread thinly over all.
+        "gate_closing": 0.0 if is_sparse else np.interp(numbers, [20, 60], [0, 0.25]),
         "dropout": size.dropout,
         "batch_norm": False,
         "learning_rate": size.learning_rate,

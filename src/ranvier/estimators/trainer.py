@@ -58,8 +58,7 @@ class Trainer:
 
     def __init__(self, network: nn.Module, targets: Targets, settings: Mapping[str, Any]) -> None:
         self.pair, self.targets, self.settings = _Pair(network).eval(), targets, settings
-        rates = settings["learning_rate"], settings["weight_decay"]
-        self.optimizer = AveragingOptimizer(self.pair.learner, network, *rates)
+        self.optimizer = AveragingOptimizer(self.pair.learner, network, settings)
 
     def run(self, examples: Examples, checkpoint: Path | None = None, **options: Any) -> History:
         """`options` go to `rv.fit`."""
