@@ -18,7 +18,8 @@ PUBLISHED = {"wikispeedia": ("wikispeedia-links.tsv.gz", 0), "wiki-vote": ("Wiki
 DRAWN = ("skewed", "sites")
 NODES, EDGES = 1_000_000, 10_000_000
 AGREEMENT = 1e-9
-TOLERANCE = 4e-12  # igraph has no setting for this. It makes our error no larger than its own.
+# igraph has no setting for its error. These tolerances make ours no larger, as the table shows.
+TOLERANCES = dict.fromkeys([*PUBLISHED, *DRAWN], 4e-12) | {"sites": 2e-12}
 
 
 def pagerank(settings: Settings) -> Iterator[Table]:
@@ -42,7 +43,10 @@ def pagerank(settings: Settings) -> Iterator[Table]:
 def _race(name: str, file: Path, settings: Settings) -> Row:
     alone(_write, name, file, settings.seed)
     with Child() as ours, Child() as theirs:
-        sides = {"Ranvier": (ours, _ranvier, file), "igraph": (theirs, _igraph, file, name in PUBLISHED)}
+        sides = {
+            "Ranvier": (ours, _ranvier, file, TOLERANCES[name]),
+            "igraph": (theirs, _igraph, file, name in PUBLISHED),
+        }
         times: dict[str, list[tuple[float, float]]] = {library: [] for library in sides}
         ours.call(_warm_up, file.with_name("small.txt"))
         for _ in range(settings.rounds):
@@ -104,10 +108,10 @@ def _warm_up(file: Path) -> None:
     _ranvier(file)
 
 
-def _ranvier(file: Path) -> tuple[float, float]:
+def _ranvier(file: Path, tolerance: float = 1e-10) -> tuple[float, float]:
     from ranvier.classic import pagerank, read_edges
 
-    return _timed(functools.partial(read_edges, file), functools.partial(pagerank, tol=TOLERANCE))
+    return _timed(functools.partial(read_edges, file), functools.partial(pagerank, tol=tolerance))
 
 
 def _igraph(file: Path, is_named: bool) -> tuple[float, float]:

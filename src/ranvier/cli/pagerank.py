@@ -6,11 +6,12 @@ import sys
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from ranvier.cli.parsing import call
+from ranvier.report.spreadsheet import inert
 from ranvier.report.table import Table, printable
 
 if TYPE_CHECKING:
@@ -102,14 +103,10 @@ def _note_near_twins(nodes: Sequence[str]) -> None:
 def _write(ranks: "Ranks", path: Path) -> None:
     from ranvier.io.atomic import replacing
 
-    def as_text(node: Any) -> Any:
-        """A spreadsheet would run =1+1 as a formula."""
-        return f"'{node}" if isinstance(node, str) and node[0] in "=+-@\t" and not node[1:].isdecimal() else node
-
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t" if path.suffix == ".tsv" else ",", lineterminator="\n")
         writer.writerow(["node", "rank"])
-        writer.writerows((as_text(node), score) for node, score in ranks.top(None))
+        writer.writerows((inert(str(node)), score) for node, score in ranks.top(None))
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ranvier.classic.embeddings.evaluation import unit
 from ranvier.core.graph import Array
-from ranvier.report.table import printable
+from ranvier.report.plots import WIDTH, short_label, styled
 
 if TYPE_CHECKING:
     from ranvier.classic.embeddings.vectors import WordVectors
@@ -18,9 +19,9 @@ if TYPE_CHECKING:
 _COMMON = 400  # Words on the default map.
 _GRAMMAR = 100  # The commonest of all are mostly words such as "the", which say little.
 _MOST_FOR_PCA = 40
-_LONGEST_LABEL = 24
 
 
+@styled
 def draw(vectors: WordVectors, words: Sequence[str] | None = None, figure: Figure | None = None) -> Figure:
     """A few words go on their principal plane, which keeps analogies parallel. More go by t-SNE, which keeps groups."""
     chosen = words or vectors.index_to_key[: _GRAMMAR + _COMMON][-_COMMON:]
@@ -29,7 +30,7 @@ def draw(vectors: WordVectors, words: Sequence[str] | None = None, figure: Figur
         raise ValueError("A map needs at least two words.")
     points, method = _flattened(unit(vectors.vectors[places]))
     figure = figure or Figure()
-    figure.set_size_inches(9, 7.5 if method == "t-SNE" else 6)
+    figure.set_size_inches(WIDTH, 7.5 if method == "t-SNE" else 6)
     axes = figure.add_axes((0.01, 0.01, 0.98, 0.98))
     axes.set_axis_off()
     axes.margins(0.07)
@@ -38,12 +39,14 @@ def draw(vectors: WordVectors, words: Sequence[str] | None = None, figure: Figur
     axes.autoscale_view()
     taken = []
     for place, point in zip(places, points):
-        text = printable(vectors.index_to_key[place])[:_LONGEST_LABEL]
+        text = short_label(vectors.index_to_key[place])
         size = 8 if method == "t-SNE" else 11
-        label = axes.annotate(text, point, (2, 1), textcoords="offset points", size=size, parse_math=False)
+        label = axes.annotate(text, point, (2, 1), textcoords="offset points", size=size)
         for across, up in (("left", "bottom"), ("left", "top"), ("right", "bottom"), ("right", "top")):
             label.set(ha=across, va=up, position=(2 if across == "left" else -2, 1 if up == "bottom" else -1))
-            if not (box := label.get_window_extent().padded(1)).count_overlaps(taken):
+            with warnings.catch_warnings(action="ignore"):  # A missing letter matters only if this font draws it.
+                box = label.get_window_extent().padded(1)
+            if not box.count_overlaps(taken):
                 taken.append(box)
                 break
         else:
