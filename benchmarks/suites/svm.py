@@ -19,7 +19,7 @@ from benchmarks.tables import Row, Table
 LIBSVM = ["a9a", "w8a"]
 DRAWN = ["small", "many-classes", "wide", "text", "badly-scaled"]
 FORMS = ["sparse", "dense"]
-TRIAL_ROWS = 2000  # On which `SVC`'s faster form of input is found.
+TRIAL_STEPS = 150
 LONG = 3.0  # Seconds. A fit that takes longer is not repeated.
 
 
@@ -52,7 +52,8 @@ def svm(settings: Settings) -> Iterator[Table]:
             entrants = [(ours, Entrant("SVM", form, "rbf")), (theirs, Entrant("SVC", form, "rbf"))]
             rbf.rows.append({"Data": name, "Input": form} | _comparison(*_race(entrants, name, settings)))
         yield rbf
-        for name in chosen(LIBSVM):
+        for workload in chosen([f"{name}-linear" for name in LIBSVM]):
+            name = workload.removesuffix("-linear")
             models = [("SVC", None), ("SVM", None), ("LinearSVC", None), ("SVM", 0.1), ("LinearSVC", 0.1)]
             entrants = [(ours if m == "SVM" else theirs, Entrant(m, "sparse", "linear", tol)) for m, tol in models]
             outcomes = _race(entrants, name, settings)
@@ -93,13 +94,16 @@ def _race(entrants: list[tuple[Child, Entrant]], name: str, settings: Settings) 
 
 
 def _faster_form(name: str, seed: int) -> str:
+    """By `SVC`'s first steps on all the rows. A sample would fit in the processor's cache, and flatter dense input."""
+    from sklearn.svm import SVC
+
     def seconds(form: str) -> float:
         x, y, _, _ = _data(name, seed, form)
-        rows = slice(None, None, max(1, len(y) // TRIAL_ROWS))
-        start = time.perf_counter()
-        _model(Entrant("SVC", form, "rbf")).fit(x[rows], y[rows]).predict(x[rows][::4])
-        return time.perf_counter() - start
+        start = time.process_time()
+        SVC(max_iter=TRIAL_STEPS).fit(x, y)
+        return time.process_time() - start
 
+    warnings.simplefilter("ignore")
     return "sparse" if name == "text" else min(FORMS, key=seconds)
 
 
