@@ -29,7 +29,8 @@ from ranvier.training.stopping import Best, Monitor
 
 Callback = Callable[[History], Any]
 
-_SECONDS_BETWEEN_CHECKPOINTS = 5  # At least, so that short epochs are not spent waiting for the disk.
+# So that short epochs and large models do not spend their time waiting for the disk.
+_SECONDS_BETWEEN_CHECKPOINTS, _SHARE_FOR_CHECKPOINTS = 5, 0.05
 _STEPS_BETWEEN_COPIES = 500  # Of the weights, to go back to if an update ruins them.
 
 
@@ -74,7 +75,7 @@ class Loop:
         self.history, self.best, self.interrupt = History(), Best(), DeferredInterrupt(is_patient=self.team.size > 1)
         self.generators = self.data.generators or (default_generator,)
         self.is_between_steps = True  # Whether the state is whole, and so fit to be saved.
-        self.started, self.saved_at, self.next_showing = time.monotonic(), -math.inf, 0.0
+        self.started, self.next_saving, self.next_showing = time.monotonic(), -math.inf, 0.0
         self.shapes_seen: set[tuple[int, ...]] = set()
         self.steps = 0
         self.good_weights: Weights | None = None
@@ -215,7 +216,7 @@ class Loop:
                 answer = callback(self.history)
             if self.team.any(answer is True or answer is np.True_):
                 self.history.stopped = "callback"
-        if self.checkpoint and time.monotonic() - self.saved_at >= _SECONDS_BETWEEN_CHECKPOINTS:
+        if self.checkpoint and time.monotonic() >= self.next_saving:
             self._save()
 
     # When numbers stop being finite
@@ -255,6 +256,7 @@ class Loop:
     def _save(self) -> None:
         if self.checkpoint is None:
             return
+        began = time.monotonic()
         self._check_weights()
         state = {
             "training": self.identity,
@@ -269,7 +271,8 @@ class Loop:
             "seconds": time.monotonic() - self.started,
         }
         save(state, self.checkpoint)
-        self.saved_at = time.monotonic()
+        now = time.monotonic()
+        self.next_saving = now + max(_SECONDS_BETWEEN_CHECKPOINTS, (now - began) / _SHARE_FOR_CHECKPOINTS)
 
     def resume(self) -> None:
         """Go on from the checkpoint, if there is one."""
