@@ -56,7 +56,7 @@ def is_library_file(file: str) -> bool:
 
 def is_users(namespace: dict[str, Any]) -> bool:
     """Whether a module may hold the user's settings: it is not installed, or it is built on Ranvier."""
-    name, file = namespace.get("__name__", ""), namespace.get("__file__") or ""
+    name, file = namespace.get("__name__", ""), str(namespace.get("__file__") or "")
     if file.startswith(PACKAGE) or (not file and name.partition(".")[0] in sys.builtin_module_names):
         return False
     kinds = (types.ModuleType, type, types.FunctionType)
