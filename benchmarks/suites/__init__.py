@@ -3,9 +3,11 @@
 _HOMES = {
     "speed": ("training", "width", "prediction", "eager", "large", "bfloat16", "busy", "avx2"),
     "footprint": ("startup", "memory"),
+    "agents": ("dqn", "selfplay"),
     "ranks": ("ranks",),
     "tables": ("tables",),
     "photos": ("photos",),
+    "files": ("files",),
     "svm": ("svm",),
     "word2vec": ("word2vec",),
     "pagerank": ("pagerank",),

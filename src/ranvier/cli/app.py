@@ -22,6 +22,7 @@ COMMANDS = {
     "compare": "Show several runs side by side.",
     "export": "Write a saved model as ONNX.",
     "dream": "DeepDream: change a picture to excite a network.",
+    "go": "Play Go against a trained network.",
     "word2vec": "Learn word vectors from a text.",
     "pagerank": "Rank the nodes of a graph.",
 }

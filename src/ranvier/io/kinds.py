@@ -17,6 +17,8 @@ MODELS = {
     "nettalk": "ranvier.zoo.nettalk:NETtalk",
     "lstm": "ranvier.zoo.lstm:CharacterModel",
     "alvinn": "ranvier.zoo.alvinn:ALVINN",
+    "dqn": "ranvier.zoo.dqn:QNetwork",
+    "alphago zero": "ranvier.zoo.alphago_zero:PolicyValueNetwork",
     "imagenet resnet": "ranvier.vision.models:ResNet",
     "image classifier": "ranvier.workflows.images:ImageClassifier",
     "table network": "ranvier.estimators:TableNetwork",

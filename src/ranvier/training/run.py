@@ -1,7 +1,9 @@
 """One run of a command that trains, from its seed to its folder of results."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Generic
 
 from ranvier.core.random import manual_seed
@@ -15,6 +17,7 @@ from ranvier.settings import set_default_device
 from ranvier.training.fitting import fit
 from ranvier.training.history import History
 from ranvier.training.objective import DivergenceError
+from ranvier.training.practice import Learner, practise
 
 
 class Run(Generic[Settings]):
@@ -38,25 +41,41 @@ class Run(Generic[Settings]):
         `keep` is the part of the model to save, if not all of it.
         """
         keep = model if keep is None else keep
-        folder, limit = self.folder, self.settings.time_limit
+        limit = self.settings.time_limit
+        with self._training(keep) as checkpoint:
+            try:
+                self.history = fit(model, x, y, checkpoint=checkpoint, resume=True, time_limit=limit, **options)
+            except KeyboardInterrupt:
+                # Only the checkpoint is sure to be whole: the model may be half updated, or not yet resumed.
+                if checkpoint.exists():
+                    state = load(checkpoint)
+                    model.load_state_dict(state["best"]["weights"] or state["model"])
+                    self.history = History(state["history"])
+                raise
+        return self.history
+
+    def practise(self, learner: Learner, keep: Module) -> History:
+        """As `fit`, for a learner that makes its own data. `keep` is the model to save."""
+        with self._training(keep) as checkpoint:
+            practise(learner, self.history, checkpoint, self.settings.time_limit)
+        return self.history
+
+    @contextmanager
+    def _training(self, keep: Module) -> Iterator[Path]:
+        """Claim the folder, give the checkpoint's path, and record how training ended."""
+        folder = self.folder
         folder.claim()
         try:
-            self.history = fit(model, x, y, checkpoint=folder.checkpoint, resume=True, time_limit=limit, **options)
+            yield folder.checkpoint
         except DivergenceError:
             folder.record("diverged", history={}, metrics={})
             raise
         except KeyboardInterrupt as interrupt:
-            # Only the checkpoint is sure to be whole: the model may be half updated, or not yet resumed.
-            if folder.checkpoint.exists():
-                state = load(folder.checkpoint)
-                model.load_state_dict(state["best"]["weights"] or state["model"])
-                self.history = History(state["history"])
             save(keep, folder.model)
             folder.record("interrupted", history=self.history, metrics={})
             interrupt.add_note(f"Saved in {folder.path}. {self._how_to_resume}")
             raise
         save(keep, folder.model)
-        return self.history
 
     @property
     def _how_to_resume(self) -> str:

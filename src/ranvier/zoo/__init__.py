@@ -12,4 +12,6 @@ SYSTEMS = {
     "nettalk": "NETtalk (1987), which learns to pronounce English.",
     "lstm": "A language model that writes text one character at a time.",
     "alvinn": "ALVINN (1989), which learns to steer a car from a camera.",
+    "dqn": "DQN (2013), which learns Breakout from the screen, or any Gymnasium task with a few actions.",
+    "alphago-zero": "AlphaGo Zero (2017), which learns Go or Connect Four by playing itself.",
 }

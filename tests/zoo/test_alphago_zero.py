@@ -1,0 +1,47 @@
+import json
+
+import numpy as np
+import pytest
+
+import ranvier as rv
+from ranvier.agents.go import gnugo
+from ranvier.io import load, save
+from ranvier.zoo import alphago_zero
+from ranvier.zoo.alphago_zero import Learner, Settings
+
+SMALL = {"blocks": 1, "width": 16, "parallel_games": 32, "simulations": 8, "window": 5000, "tournament_games": 16}
+
+
+def test_it_learns_go_on_a_small_board(tmp_path, monkeypatch):
+    monkeypatch.setattr(gnugo, "find", lambda: None)
+    settings = Settings(
+        size=5, komi=0.5, generations=4, generation_games=150, test_games=40, test_simulations=8, out=tmp_path, **SMALL
+    )
+    assert alphago_zero.run(settings)["score_against_untrained"] > 0.8
+    assert json.loads((tmp_path / "result.json").read_text())["history"]["elo"][-1] > 100
+    assert (tmp_path / "games.sgf").read_text().count("SZ[5]") == 40
+    assert rv.load(tmp_path / "model.safetensors").rules().komi == 0.5
+
+
+@pytest.mark.parametrize("search", ["gumbel", "puct"])
+def test_a_run_that_is_stopped_in_a_search_resumes_to_the_same_bits(search, tmp_path):
+    settings = Settings(game="connect-four", search=search, full_share=0.7, generations=2, generation_games=20, **SMALL)
+
+    def fresh():
+        rv.manual_seed(0)
+        return Learner(settings)
+
+    def finish(learner, polls):
+        while learner.done < learner.epochs:
+            learner.advance(polls.__next__)
+        return learner.network.state_dict()
+
+    unbroken, broken, resumed = fresh(), fresh(), fresh()
+    with pytest.raises(StopIteration):
+        finish(broken, iter(range(300)))
+    save(broken.state_dict(), tmp_path / "checkpoint")
+    resumed.load_state_dict(load(tmp_path / "checkpoint"))
+    expected = finish(unbroken, iter(range(10**9)))
+    assert 0 < broken.updates < unbroken.updates
+    for name, value in finish(resumed, iter(range(10**9))).items():
+        np.testing.assert_array_equal(value, expected[name])
