@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from ranvier.report import Table
+from ranvier.report.diagnostics import bars
 from ranvier.report.page import Picture, write_report
 from ranvier.report.plots import image_grid
 
@@ -35,3 +36,10 @@ def test_a_report_is_self_contained_and_its_labels_stay_text(tmp_path):
     kind, content = image["src"].split(",")
     assert (kind, image["alt"]) == ("data:image/png;base64", LABEL)
     assert Image.open(io.BytesIO(base64.b64decode(content))).width > 500
+
+
+def test_letters_that_the_plots_font_lacks_are_left_to_the_browser(recwarn):
+    kind, content = Picture("", bars({"東京": 1, r"$\frac$ <b>": 2}, ""), "").address.split(",")
+    drawing = base64.b64decode(content).decode()
+    assert kind == "data:image/svg+xml;base64" and ">東京<" in drawing and r">$\frac$ &lt;b&gt;<" in drawing
+    assert not recwarn.list

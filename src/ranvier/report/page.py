@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,15 @@ def _address(image: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
+def _has_every_letter(figure: Figure) -> bool:
+    """Whether Matplotlib's own font can draw all the text in a figure."""
+    from matplotlib import font_manager, text
+
+    letters = {letter for each in figure.findobj(text.Text) for letter in each.get_text() if not letter.isascii()}
+    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    return all(font.get_char_index(ord(letter)) for letter in letters)
+
+
 @dataclass(frozen=True)
 class Picture:
     """A plot under a heading."""
@@ -36,9 +46,14 @@ class Picture:
 
     @property
     def address(self) -> str:
-        png = io.BytesIO()
-        self.figure.savefig(png, format="png", dpi=1.5 * _PIXELS_PER_INCH)
-        return _address(png.getvalue(), "png")
+        import matplotlib
+
+        image, is_png = io.BytesIO(), _has_every_letter(self.figure)
+        # In SVG the text is left to the browser, which has fonts for Chinese, Hindi and the rest.
+        with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+            self.figure.savefig(image, format="png" if is_png else "svg", dpi=1.5 * _PIXELS_PER_INCH)
+        return _address(image.getvalue(), "png" if is_png else "svg+xml")
 
 
 @dataclass(frozen=True)

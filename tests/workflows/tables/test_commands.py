@@ -263,3 +263,13 @@ def test_the_pages_draw_in_a_browser_with_labels_as_text_and_no_requests(capsys)
             assert page.locator("img").count() == page.locator("figure").count() > 0 == page.locator("script").count()
             assert page.evaluate("document.documentElement.scrollWidth") <= 400
         assert events == [Path(name).absolute().as_uri() for name in expected]
+
+
+def test_the_manual_runs(no_pictures):
+    manual = (Path(__file__).parents[3] / "docs" / "own-data.md").read_text(encoding="utf-8")
+    customers(200).to_csv("customers.csv", index=False)
+    for line in re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)[0].splitlines():
+        assert ranvier(line.removeprefix("ranvier ")) == 0
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    assert (names["labels"] == customers(300, seed=1)["churn"]).mean() > 0.85 and Path("report.html").exists()

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from ranvier.data.tables.margins import filled, find_top, footer, is_filled
 from ranvier.data.tables.names import tidy
 from ranvier.data.tables.sheets import Row, TextSheet, Worksheet, sheets_of
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 MOST_COLUMNS = 10_000
 _FOOT = 20  # The rows in which to look for totals and notes.

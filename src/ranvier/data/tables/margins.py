@@ -11,7 +11,7 @@ from ranvier.data.tables.sheets import Row
 
 _HEAD = 100  # The rows in which to look for the header.
 _FIGURE = re.compile(r"[-+.,\s]*\d[-+\d.,\seE]*")
-_TOTAL = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|gesamt\w*|totaal|average|mean):?")
+_TOTAL = re.compile(r"(grand|sub)?(totals?|totale|sum|summe|gesamt\w*|totaal|average|mean):?")
 
 
 def is_filled(cell: Any) -> bool:
@@ -48,7 +48,8 @@ def find_top(rows: Iterable[Row], wanted: Sequence[str], has_header: bool | None
     wide = [row for row in head if filled(row[1]) > usual / 2] or head
     keys = set(map(name_key, wanted))
     words = {key for key in keys if not is_figure(key)}
-    found, is_below_words = [], False
+    found: list[int] = []
+    is_below_words = False
     for _, cells in wide:
         has_figures = any(map(is_figure, cells))
         sought = keys if has_header and not found else words  # Further down, a number is data.

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^(?:index|row.?(?:number|num|no)?|unnamed: 0)$)|[a-z]I[dD]$")
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|fecha))(?![a-z])|[a-z]Date(?![a-z])")
 _WHOLE = re.compile(r"0*(\d+)(?:[.,]00?)?")
 
 
@@ -17,18 +18,23 @@ def tidy(cell: object) -> str:
 
 def label_key(label: str) -> str:
     """What is left of a tidy label whichever way it was typed, or saved again by a spreadsheet."""
-    key = label.casefold().lstrip("'").rstrip(".") or label
+    key = unicodedata.normalize("NFKC", label).casefold().lstrip("'").rstrip(".") or label
     if not key[:1].isdigit():
         return key
     return whole[1] if (whole := _WHOLE.fullmatch(key)) else key.replace(",", ".")
 
 
 def name_key(name: object) -> str:
-    return tidy(str(name).replace("_", " ")).casefold().lstrip("#' ")
+    """The same for "Sale Price", "sale_price" and "SalePrice"."""
+    return re.sub(r"[ _]", "", unicodedata.normalize("NFKC", tidy(name))).casefold().lstrip("#'")
 
 
 def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.search(name))
+
+
+def is_date_name(name: str) -> bool:
+    return bool(_DATE_NAME.search(name))
 
 
 def matched(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:

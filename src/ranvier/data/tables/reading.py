@@ -17,6 +17,7 @@ from ranvier.data.tables.notation import NOTATIONS, SPREADSHEET_ERRORS
 from ranvier.data.tables.survey import Distinct, Survey
 
 KINDS = ("number", "category", "date")
+_RECENT_DAYS = (32_874, 51_136)  # From 1990 to 2040, as a spreadsheet counts days.
 
 
 def _labelled(
@@ -95,16 +96,13 @@ def read_table(
     )
     notes = list(file.notes)
     if columns[target].kind == "category":
-        frame[target] = _labelled(frame[target], blanks=_missing_labels(survey, columns[target]))
-    for name, column in columns.items():
-        if name not in ignored:
-            is_alone = len(columns) - len(ignored) == 2
-            if name != target and (reason := why_useless(column, frame[name], is_alone)):
-                ignored[name] = reason
-            elif name != target and not column.is_forced and is_code(column, frame[name]):
-                column, frame[name] = Column(name, "category"), _labelled(frame[name])
-        if column.kind == "category" and name not in ignored:
-            columns[name], frame[name] = _categories(column, frame[name], notes)
+        labels = _labelled(frame[target], blanks=_missing_labels(survey, columns[target]))
+        columns[target], frame[target] = _categories(columns[target], labels, notes)
+    candidates = [name for name in columns if name != target and name not in ignored]
+    for name in candidates:
+        columns[name], frame[name], reason = _as_input(columns[name], frame[name], len(candidates) == 1, notes)
+        if reason:
+            ignored[name] = reason
     inputs = [column for name, column in columns.items() if name != target and name not in ignored]
     schema = Schema(
         inputs,
@@ -147,10 +145,30 @@ def _surveyed(survey: Survey, name: str, is_forced: bool, form: Format) -> Colum
     return Column(name, kind, is_forced=is_forced, spelling=spelling)
 
 
+def _as_input(
+    column: Column, values: pd.Series, is_alone: bool, notes: list[str]
+) -> tuple[Column, pd.Series, str | None]:
+    """A column as a model should see it, and the reason if it should not."""
+    if reason := why_useless(column, values, is_alone):
+        return column, values, reason
+    if column.kind == "number" and not column.is_forced:
+        if is_code(column, values):
+            column, values = Column(column.name, "category"), _labelled(values)
+        elif _RECENT_DAYS[0] < values.min() and values.max() < _RECENT_DAYS[1]:
+            notes.append(f'If {column.name!r} holds a spreadsheet\'s dates, add --type "{column.name}=date".')
+    if column.kind != "category":
+        return column, values, None
+    column, values = _categories(column, values, notes)
+    return column, values, why_useless(column, values, is_alone)
+
+
 def _categories(column: Column, texts: pd.Series, notes: list[str]) -> tuple[Column, pd.Series]:
     spellings = texts.dropna().unique()
     if len(spellings) > MOST_CATEGORIES:
-        raise DataError(f"{column.name!r} has {len(spellings):,} categories, and the limit is {MOST_CATEGORIES:,}.")
+        raise DataError(
+            f"{column.name!r} has {len(spellings):,} categories, such as {listed(spellings[:2])}, and the limit is "
+            f'{MOST_CATEGORIES:,}. If it holds amounts, add --type "{column.name}=number".'
+        )
     column = with_labels(column, texts)
     if merged := [text for text in spellings if text not in column.known]:
         more = f", and likewise for {len(merged) - 1:,} more spellings" if merged[1:] else ""

@@ -1,6 +1,5 @@
 """A first pass over a whole file, to learn what each column holds and how this file spells it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,10 +11,9 @@ from ranvier.core.graph import Array
 from ranvier.data.errors import DataError
 from ranvier.data.table_format import Format
 from ranvier.data.tables.files import TableFile
-from ranvier.data.tables.names import is_id_name, name_key, tidy
+from ranvier.data.tables.names import is_date_name, is_id_name, tidy
 from ranvier.data.tables.notation import NOTATIONS, Notation, is_blank
 
-_DATE_NAME = re.compile(r"\b(date|datum|fecha)\b")  # Under such a name, 45322 and 20240131 are dates.
 _FIRST_ROWS = 1000
 _FEW = 20  # A column with so few values loses little by being read as categories.
 
@@ -85,7 +83,8 @@ class Evidence:
 
 
 def _likely_kinds(name: str) -> tuple[str, str]:
-    return ("date", "number") if _DATE_NAME.search(name_key(name)) else ("number", "date")
+    """Under the right name, 45322 and 20240131 are dates."""
+    return ("date", "number") if is_date_name(name) else ("number", "date")
 
 
 class Survey:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from ranvier.core.graph import Array
 from ranvier.data.tables.names import tidy
@@ -87,9 +88,9 @@ class Judgement:
             note += (
                 f" Over the {len(folds)} folds, {words} ran from {shown(name, min(each))} to {shown(name, max(each))}."
             )
-        elif self.is_classes and rows > 1:
-            margin = 1.96 * np.sqrt(max(test["accuracy"] * (1 - test["accuracy"]), 1 / rows) / rows)
-            note += f" The accuracy is uncertain by about {100 * margin:.1f} points either way."
+        elif self.is_classes:
+            low, high = stats.binomtest(round(test["accuracy"] * rows), rows).proportion_ci(method="wilson")
+            note += f" With 95% confidence, its accuracy on such rows is from {low:.1%} to {high:.1%}."
         if "coverage" in test:
             note += f" Its {COVERAGE:.0%} intervals held {test['coverage']:.1%} of the true values."
         plain = "Always the commonest class" if self.is_classes else "Always the mean"

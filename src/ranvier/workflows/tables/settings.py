@@ -66,7 +66,7 @@ class Settings(RunSettings, Format, _Choices):
         for one, other in (("test", "folds"), ("time", "group")):
             if getattr(self, one) and getattr(self, other):
                 raise ValueError(f"--{one} and --{other} cannot be used together. Leave one out.")
-        unused = () if self.model == "neural" else ("layers", "time_limit")
+        unused: tuple[str, ...] = () if self.model == "neural" else ("layers", "time_limit")
         unused += {"neural": (), "svm": ("lr", "epochs")}.get(self.model, ("balanced",))
         for name in unused:
             self.require(name, not getattr(self, name), f"left out with --model {self.model}")

@@ -85,6 +85,7 @@ class _Predictions:
 
     def __init__(self, model: TableModel, decide: _Decision, coverage: float | None) -> None:
         self.model, self.decide, self.coverage = model, decide, coverage
+        self.notes: list[str] = []
         self.has_one_target = _has_one_target(model)
         if coverage is not None and (model.is_classifier or not self.has_one_target or not 0 < coverage < 1):
             raise ValueError("--coverage is a share between 0 and 1, for a model that predicts one amount a row.")
@@ -106,9 +107,10 @@ class _Predictions:
             return {"prediction": [inert(str(label)) for label in values]}
         try:
             low, high = model.interval(rows, self.coverage or COVERAGE)
-        except ValueError:  # It had too few rows to calibrate an interval.
+        except ValueError:
             if self.coverage:
                 raise
+            self.notes = ["There are no intervals, as too few rows were held out in training to calibrate them."]
             return {"prediction": _figures(values, 9)}
         return {"prediction": _figures(values, 9), "lower": _figures(low, 9), "upper": _figures(high, 9)}
 
@@ -140,7 +142,7 @@ def write_predictions(
         if number == 0:
             writer.writerow(map(inert, [*(f"{name} (input)" if name in added else name for name in names), *added]))
         writer.writerows(zip(*(_as_text(cells[name]) for name in names), *added.values()))
-    return reader.notes
+    return reader.notes + predictions.notes
 
 
 def use(
