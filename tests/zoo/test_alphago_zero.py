@@ -1,13 +1,16 @@
+import io
 import json
 
 import numpy as np
 import pytest
 
 import ranvier as rv
-from ranvier.agents.go import gnugo
+from ranvier.agents.go import Go, gnugo
+from ranvier.cli import main
 from ranvier.io import load, save
 from ranvier.zoo import alphago_zero
 from ranvier.zoo.alphago_zero import Learner, Settings
+from tests.agents.test_go import needs_gnugo
 
 SMALL = {"blocks": 1, "width": 16, "parallel_games": 32, "simulations": 8, "window": 5000, "tournament_games": 16}
 
@@ -45,3 +48,36 @@ def test_a_run_that_is_stopped_in_a_search_resumes_to_the_same_bits(search, tmp_
     assert 0 < broken.updates < unbroken.updates
     for name, value in finish(resumed, iter(range(10**9))).items():
         np.testing.assert_array_equal(value, expected[name])
+
+
+@pytest.fixture
+def model(tmp_path):
+    rv.save(alphago_zero.PolicyValueNetwork(blocks=1, width=16), tmp_path / "model.safetensors")
+    return str(tmp_path)
+
+
+@needs_gnugo
+def test_a_network_plays_gnu_go_through_gtp(model, monkeypatch):
+    game, replies = Go(7), io.StringIO()
+
+    def commands(rival):
+        yield from ("boardsize 7\n", "komi 9\n", "clear_board\n")
+        for _ in range(6):
+            yield "genmove b\n"
+            rival.ask(f"play b {replies.getvalue().split()[-1]}")
+            yield f"play w {rival.ask('genmove w')}\n"
+        yield "quit\n"
+
+    with gnugo.GnuGo(game, level=1) as rival, monkeypatch.context() as patch:
+        lines = commands(rival)
+        patch.setattr("sys.stdin", type("Board", (), {"readline": lambda *_: next(lines)})())
+        patch.setattr("sys.stdout", replies)
+        assert main(["go", "gtp", model, "--simulations", "20"]) == 0
+    assert [reply[0] for reply in replies.getvalue().split("\n\n")[:-1]] == ["="] * 16
+
+
+def test_a_game_in_the_terminal_leaves_its_record_and_overwrites_none(model, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.stdin", io.StringIO("D4\n"))
+    command = ["go", "play", model, "--simulations", "5", "--sgf", str(tmp_path / "game.sgf")]
+    assert main(command) == 0 and "Ranvier plays" in capsys.readouterr().out
+    assert main(command) == 1 and ";B[dd];W[" in (tmp_path / "game.sgf").read_text()

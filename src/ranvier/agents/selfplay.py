@@ -27,7 +27,7 @@ class SelfPlay:
         self.advised[now] = advice.policies * is_lesson
         self.positions, self.made = game.after(self.positions, advice.moves), self.made + 1
         is_over, values = game.outcome(self.positions)
-        for row in np.flatnonzero(is_over):
+        for row in np.flatnonzero(is_over).tolist():
             self._store(row, values[row])
         self.positions[is_over], self.made[is_over] = game.start(is_over.sum()), 0
 

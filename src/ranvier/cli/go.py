@@ -10,18 +10,18 @@ from ranvier.cli.parsing import call, pick
 _COMMANDS = {"play": "Play in the terminal.", "gtp": "Be the engine of a Go program, through the Go Text Protocol."}
 
 
-def _network(model: Path | None) -> Any:
+def _network(model: Path) -> Any:
     from ranvier.cli.loading import load_model
-    from ranvier.zoo.alphago_zero import SHIPPED, PolicyValueNetwork
+    from ranvier.zoo.alphago_zero import PolicyValueNetwork
 
-    network = load_model(model or SHIPPED)
+    network = load_model(model)
     if not isinstance(network, PolicyValueNetwork) or network.game != "go":
         raise ValueError(f"{model} is not a network that plays Go. Train one with: ranvier run alphago-zero")
     return network
 
 
 def play(
-    model: Path | None = None,
+    model: Path,
     /,
     *,
     colour: Literal["black", "white"] = "black",
@@ -32,7 +32,7 @@ def play(
     """Play Go in the terminal. Two passes end the game, and every stone then counts, so capture dead ones first.
 
     Args:
-        model: A network from ranvier run alphago-zero, or its folder. By default the 7 x 7 one that comes with Ranvier.
+        model: A network from ranvier run alphago-zero, or its folder.
         colour: Yours. Black begins.
         simulations: How much the network searches for each move.
         sgf: A new file for the record of the game.
@@ -53,11 +53,11 @@ def play(
             sgf.write_text(game.sgf(record, *sides), encoding="utf-8")
 
 
-def gtp(model: Path | None = None, /, *, simulations: int = 400, seed: int = 0) -> None:
+def gtp(model: Path, /, *, simulations: int = 400, seed: int = 0) -> None:
     """Answer Go Text Protocol commands on standard input, for a board such as Sabaki or GoGui.
 
     Args:
-        model: A network from ranvier run alphago-zero, or its folder. By default the 7 x 7 one that comes with Ranvier.
+        model: A network from ranvier run alphago-zero, or its folder.
         simulations: How much the network searches for each move.
         seed: Another seed may give other replies.
     """

@@ -18,7 +18,9 @@ _SECONDS_BETWEEN_CHECKPOINTS = 60
 class Learner(Protocol):
     epochs: int  # In all.
     done: float  # Epochs so far. It is `epochs` once there is nothing left to do.
-    loss: float
+
+    @property
+    def loss(self) -> float: ...
 
     def advance(self, poll: Callable[[], None]) -> dict[str, float] | None:
         """Do a little work, and give the figures of an epoch if it ends one.

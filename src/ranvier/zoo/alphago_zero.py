@@ -8,7 +8,6 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -31,7 +30,6 @@ from ranvier.training import Run
 
 GameName = Literal["go", "connect-four"]
 
-SHIPPED = Path(__file__).with_name("go-7x7.safetensors")
 TEST_SIMULATIONS, MOST_SIMULATIONS = 400, 100_000
 BATCH, REUSE = 256, 4  # Positions in an update; and how often each is learnt from, on average.
 
@@ -287,7 +285,8 @@ def run(settings: Settings) -> dict[str, float]:
     metrics |= {"games": learner.games.finished, "simulations_a_second": learner.simulations / history.seconds}
     table = compared(results, learner)
     this.record(metrics, table)
-    shown, rival = (results["score_against_gnugo"], "GNU Go") if len(results) > 1 else (*results.values(), "Untrained")
+    shown = results.get("score_against_gnugo", results["score_against_untrained"])
+    rival = "GNU Go" if len(results) > 1 else "Untrained"
     if isinstance(game, Go):
         sides = [("Ranvier", rival), (rival, "Ranvier")]
         records = (game.sgf(moves, *sides[number % 2]) for number, moves in enumerate(shown.records))

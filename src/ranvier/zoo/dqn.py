@@ -6,12 +6,12 @@ over several steps came later, and each can be turned off.
 """
 
 import copy
-import dataclasses
 import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
@@ -142,8 +142,10 @@ class Agent:
     def __init__(self, settings: Settings) -> None:
         self.environments = world = self._environments(settings, 0)
         defaults = (2_000_000, 4, 1000, 2.5e-4) if world.has_pictures else (60_000, 1, 250, 1e-3)
-        chosen = zip(("steps", "update_every", "target_every", "lr"), defaults)
-        self.settings: Any = dataclasses.replace(settings, **{k: getattr(settings, k) or x for k, x in chosen})
+        names = ("steps", "update_every", "target_every", "lr")
+        self.settings: Any = SimpleNamespace(
+            **vars(settings) | {k: vars(settings)[k] or x for k, x in zip(names, defaults)}
+        )
         inputs = 0 if world.has_pictures else world.first_frames.shape[1]
         self.online = QNetwork(settings.env, world.actions, inputs, settings.network, settings.head == "duelling")
         self.target = copy.deepcopy(self.online).requires_grad_(False)
@@ -220,8 +222,12 @@ class Agent:
         figures = {"epoch": epoch, "loss": self.loss, "score": float(score)}
         if self.kept is not self.online:
             world = Environments(self.settings.env, 30, VALIDATION + 4096 * self.settings.seed + 30 * epoch)
-            scores, _ = play_out(world, lambda states: poll() or self.choose(states, TEST_EPSILON, self.rng))  # type: ignore[func-returns-value]
-            figures["val_score"] = float(scores.mean())
+
+            def choose(states: Array) -> Array:
+                poll()
+                return self.choose(states, TEST_EPSILON, self.rng)
+
+            figures["val_score"] = float(play_out(world, choose)[0].mean())
             if figures["val_score"] >= self.best:
                 self.best = figures["val_score"]
                 self.kept.load_state_dict(self.online.state_dict())

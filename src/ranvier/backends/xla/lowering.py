@@ -29,7 +29,7 @@ def evaluate(graph: Graph, inputs: Sequence[Array]) -> list[Array]:
     values = dict(zip(graph.inputs, inputs, strict=True))
     for node in graph.nodes:
         value = _rule(node)(*[values[source] for source in node.inputs], **node.attrs)
-        values[node] = value if isinstance(value, tuple) else jnp.asarray(value, node.dtype)  # type: ignore[assignment]
+        values[node] = value if isinstance(value, tuple) else jnp.asarray(value, node.dtype)
     return [values[node] for node in graph.roots]
 
 
@@ -98,7 +98,7 @@ def _overwrite(base: Array, values: Array, region: Region) -> Array:
 def _search(sequence: Array, values: Array, right: bool) -> Array:
     search = partial(jnp.searchsorted, side="right" if right else "left")
     for _ in sequence.shape[:-1]:
-        search = jax.vmap(search)  # type: ignore[assignment]
+        search = jax.vmap(search)
     return search(sequence, values).astype(int64)
 
 
