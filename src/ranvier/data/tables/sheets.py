@@ -53,9 +53,8 @@ class TextSheet:
         self.separator: str | None = form.separator
         if self.separator is None:
             dialect = clevercsv.Detector().detect(sample, delimiters=_marks_beside(wanted, sample))
-            self.separator = {mark: name for name, mark in SEPARATORS.items()}.get(
-                dialect and dialect.delimiter, "comma"
-            )
+            found = (name for name, mark in SEPARATORS.items() if dialect and mark == dialect.delimiter)
+            self.separator = next(found, "comma")
         is_guess = form.encoding is None and not self.encoding.lower().startswith("utf")
         self.notes = [f"Its encoding looks like {self.encoding}. If letters are wrong, add --encoding."] * is_guess
 
