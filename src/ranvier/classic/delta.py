@@ -109,7 +109,7 @@ class DeltaRule(LinearClassifier):
         return float(np.max((x.T @ deltas - means * deltas.sum(0)) ** 2 / spreads)) / (len(labels) * (1 - low) ** 2)
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@register_jitable
 def _activate(sums: Any, activation: int) -> tuple[Any, Any]:
     """The output and its slope, for a number or an array."""
     if activation == LINEAR:

@@ -18,9 +18,9 @@ BURST = 50_000_000
 
 def native(function: Function) -> Function:
     """Compile with Numba. Sums may be reordered, so that they fill vectors; infinities keep their meaning."""
-    return numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract"}, forceinline=True)(
-        function
-    )
+    options: Any = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "forceinline": True}
+    compiled: Any = numba.njit(nogil=True, cache=True, **options)(function)
+    return compiled
 
 
 class Rows(NamedTuple):

@@ -68,7 +68,7 @@ class Newton:
             ):
                 break
             moves = self.x @ direction
-            norm = direction @ self.weights, direction @ direction
+            norm = float(direction @ self.weights), float(direction @ direction)
             length, crossings = _line_search(unclipped, moves, shift, box, sigma, norm)
             self.weights = self.weights + length * direction
             self.sums += length * moves

@@ -51,7 +51,7 @@ def smo(gram: Array, residuals: Array, beta: Array, low: Array, high: Array, aim
 
 @native
 def _key(value: float, row: int) -> int:
-    return np.float64(value).view(np.int64) & ~ROW_BITS | row
+    return int(np.float64(value).view(np.int64)) & ~ROW_BITS | row
 
 
 @native

@@ -26,7 +26,7 @@ def linear_trainer(x: Matrix, subgradient_seed: int | None) -> Trainer:
         else:
             solution = subgradient.solve(problem, frame.place(part), np.random.default_rng(subgradient_seed), workers)
         assert solution.weights is not None
-        offset = frame.origin @ solution.weights
+        offset = float(frame.origin @ solution.weights)
         weights = frame.restored(solution.weights, x.shape[1]) if sparse.issparse(x) else solution.weights[None]
         return replace(solution, weights=weights, sums=solution.sums + offset, intercept=solution.intercept - offset)
 
