@@ -78,7 +78,12 @@ def test_a_table_is_the_same_however_it_was_saved(saved, log):
 
 
 @pytest.mark.parametrize(
-    ("row", "cause"), [("img/1.png,", "line 3 lacks its steering"), ("9.png,1", "line 3.*'9.png'")]
+    ("row", "cause"),
+    [
+        ("img/1.png,", "line 3 lacks a number"),
+        ("img/1.png,left", "line 3 lacks a number"),
+        ("9.png,1", "line 3.*'9.png'"),
+    ],
 )
 def test_a_faulty_row_is_named(row, cause, log):
     log.write_text(f"image,steering\nimg/0.png,0.5\n{row}\nimg/2.png,1\n")

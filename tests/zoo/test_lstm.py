@@ -46,7 +46,8 @@ def test_a_short_run_learns_what_needs_a_memory(trained):
 
 def test_the_plain_network_learns_too(text, tmp_path, no_report):
     metrics = lstm.run(Settings(text=text, out=tmp_path, cell="rnn", **SMALL))
-    assert metrics["test_loss"] < 1.3 * math.log(4) / 6
+    assert metrics["test_loss"] < 0.5  # Counting characters gives 1.9.
+    assert isinstance(rv.load(tmp_path / "model.safetensors").recurrent, rv.nn.RNN)
 
 
 def test_a_resumed_run_ends_with_the_same_weights(text, trained, tmp_path, no_report):

@@ -87,7 +87,7 @@ def test_scores_count_letters_and_words():
 
 def test_a_short_run_learns_rules_of_context_and_its_model_reads_typed_words(tmp_path, capsys):
     out = tmp_path / "run"
-    metrics = nettalk.run(Settings(out=out, epochs=60, validation=0.1))
+    metrics = nettalk.run(Settings(out=out, epochs=20, validation=0.1))
     assert metrics["test_word_accuracy"] > 0.97
     assert json.loads((out / "result.json").read_text())["metrics"] == metrics
     report, printed = (out / "report.html").read_text(encoding="utf-8"), capsys.readouterr().out

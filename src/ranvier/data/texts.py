@@ -14,6 +14,7 @@ _SHAKESPEARE = Source(
     "https://raw.githubusercontent.com/karpathy/char-rnn/master/data/tinyshakespeare/",
     {"input.txt": "6fb458f1232090904fb40fe944165e91"},
 )
+_ADVICE = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
 
 
 def read_shakespeare() -> str:
@@ -34,10 +35,8 @@ def read_text(path: str | Path, encoding: str = "utf-8") -> str:
     except LookupError:
         raise ValueError(f"There is no encoding called {encoding!r}. Common ones are cp1252 and utf-16.") from None
     except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise DataError(
-            f"{path} is not plain text in {encoding}. Save it as UTF-8, "
-            "or name its encoding, as in --encoding cp1252 or --encoding utf-16."
-        )
+        raise DataError(f"{path} is not plain text in {encoding}. {_ADVICE}") from None
+    if (place := text.find("\0")) >= 0:
+        line = text.count("\n", 0, place) + 1
+        raise DataError(f"{path} has a NUL character on line {line}, so it is not plain text in {encoding}. {_ADVICE}")
     return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))

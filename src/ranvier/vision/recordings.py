@@ -89,14 +89,16 @@ def _from_archive(path: Path) -> Recording:
 def _from_table(path: Path) -> Recording:
     from ranvier.data.tables import Column, Schema, TableReader  # It brings pandas.
 
-    columns = [Column("image", "category"), Column("steering", "number")]
+    columns = [Column("image", "category"), Column("steering", "number", is_forced=True)]
     table = TableReader(path, Schema(columns, None, ["image", "steering"], True, None))
     files, steering = [], []
     for cells, typed in table.chunks():
         for line, name, angle in zip(cells.index, cells[table.names["image"]], typed["steering"]):
             name = str(name).strip()
             if not name or not np.isfinite(angle):
-                raise DataError(f"{table.file.place(line)} lacks its {'steering' if name else 'image'}.")
+                raise DataError(
+                    f"{table.file.place(line)} lacks {'a number for its steering' if name else 'its image'}."
+                )
             files.append(path.parent / PureWindowsPath(name).as_posix())  # Either slash may part folders.
             if not files[-1].is_file():
                 raise DataError(f"{table.file.place(line)} names the image {name!r}, but there is no {files[-1]}.")

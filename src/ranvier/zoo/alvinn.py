@@ -178,9 +178,8 @@ def _weights(model: ALVINN) -> Picture:
     from ranvier.report import plots
 
     weights = model.retina.weight.detach().numpy()[:16].reshape(-1, 1, 30, 32)
-    alone = model.output.weight.detach().T[:16].softmax(1).numpy() @ DIRECTIONS
-    captions = [f"unit {n}: {'left' if pull < 0 else 'right'}" for n, pull in enumerate(alone, 1)]
-    caption = "Each hidden unit's weights on the camera, red above zero and blue below, and the way that it pulls."
+    captions = [f"unit {number + 1}" for number in range(len(weights))]
+    caption = "Each hidden unit's weights on the camera: red above zero, blue below."
     return Picture("Hidden units", plots.image_grid(weights, captions, columns=4, signed=True), caption)
 
 
@@ -254,12 +253,12 @@ def imitate(this: Run[Settings], path: Path) -> dict[str, float]:
         "test_r2": r_squared(steering[test], guesses[test]),
         "training_r2": r_squared(steering[training], guesses[training]),
     }
-    rows = [("This run", metrics["test_r2"]), ("Always the mean", r_squared(steering[test], steering[training].mean()))]
+    rows = [("On the test part", metrics["test_r2"]), ("On the training part", metrics["training_r2"])]
     note = (
         "The recording is split by time: 75% to train on, 5% for the learning curves, and the last 20% to test, each "
-        f"frame on its own. {_PAPER}"
+        f"frame on its own. Always steering the mean would score 0. {_PAPER}"
     )
-    results = Table("Result", ("", "Test R²"), [(name, f"{r2:.3f}") for name, r2 in rows], note=note)
+    results = Table("Result", ("", "R²"), [(name, f"{r2:.3f}") for name, r2 in rows], note=note)
     this.record(metrics, results)
     from ranvier.report import plots, sequence_plots
 

@@ -268,8 +268,8 @@ def run(settings: Settings) -> dict[str, float]:
         Passage(f"A sample at temperature {heat}", _harmless(model.sample("", 500, heat, settings.seed)))
         for heat in (0.5, 0.8, 1.1)
     ]
-    this.show(*samples[1].text.split("\n"))
     this.report(title, [source, results, this.curves(), *samples, *pictures(model, training[-1] + test, surprise)])
+    print(samples[1].text)
     return metrics
 
 

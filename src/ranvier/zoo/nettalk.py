@@ -10,7 +10,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,18 @@ from ranvier.zoo.phonetics import ARTICULATION, FEATURES, IPA, PHONEMES, STRESSE
 _TEST_WORDS = 2000
 
 
+class Choices(NamedTuple):
+    hidden: int
+    window: int
+    epochs: int
+    batch_size: int
+    lr: float
+    weight_decay: float
+
+
+_USUAL = {"common": Choices(80, 7, 60, 64, 0.03, 0.02), "all": Choices(320, 11, 12, 256, 0.06, 0.01)}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings(RunSettings):
     """Train NETtalk to pronounce English words."""
@@ -35,28 +47,35 @@ class Settings(RunSettings):
     words: Literal["common", "all"] = "common"
     """Learn the 1,000 common words and be tested on the others, or learn all but 2,000 and be tested on those."""
     hidden: int | None = None
-    """Hidden units: by default 80 for the common words and 320 for all."""
-    window: int = 7
-    """Letters seen at once."""
+    """Hidden units: by default 80, or 320 for all words."""
+    window: int | None = None
+    """Letters seen at once: 7, or 11 for all words."""
     epochs: int | None = None
-    """Passes over the training words: by default 150 for the common words and 20 for all."""
-    batch_size: int = 256
-    """Letters in each step."""
-    lr: float = 0.03
-    """The peak of the one-cycle learning rate."""
-    weight_decay: float = 0.02
-    """The decay of AdamW."""
+    """Passes over the training words: 60, or 12 for all words."""
+    batch_size: int | None = None
+    """Letters in each step: 64, or 256 for all words."""
+    lr: float | None = None
+    """The peak of the one-cycle learning rate: 0.03, or 0.06 for all words."""
+    weight_decay: float | None = None
+    """The decay of AdamW: 0.02, or 0.01 for all words."""
     validation: float = 0.0
     """The share of the training words to set aside for the learning curves."""
 
+    @property
+    def chosen(self) -> Choices:
+        """What was given, and for the rest what is usual for these words."""
+        given = {name: value for name in Choices._fields if (value := getattr(self, name)) is not None}
+        return _USUAL[self.words]._replace(**given)
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require("hidden", self.hidden is None or self.hidden >= 1, "1 or more")
-        self.require("window", self.window >= 1 and self.window % 2 == 1, "an odd number of letters")
-        self.require("epochs", self.epochs is None or self.epochs >= 1, "1 or more")
-        self.require("batch_size", self.batch_size >= 1, "1 or more")
-        self.require("lr", 0 < self.lr < math.inf, "above 0")
-        self.require("weight_decay", 0 <= self.weight_decay < math.inf, "0 or more")
+        self.require("words", self.words in _USUAL, "common or all")
+        chosen = self.chosen
+        for name in ("hidden", "epochs", "batch_size"):
+            self.require(name, getattr(chosen, name) >= 1, "1 or more")
+        self.require("window", chosen.window >= 3 and chosen.window % 2 == 1, "an odd number from 3 up")
+        self.require("lr", 0 < chosen.lr < math.inf, "above 0")
+        self.require("weight_decay", 0 <= chosen.weight_decay < math.inf, "0 or more")
         self.require("validation", 0 <= self.validation <= 0.5, "from 0 to 0.5")
 
 
@@ -155,15 +174,15 @@ def accuracy(logits: Tensor, targets: Tensor) -> Tensor:
     return (best_guess(logits.sigmoid()) == best_guess(targets)).float()
 
 
-def recipe(settings: Settings) -> dict[str, Any]:
+def recipe(chosen: Choices) -> dict[str, Any]:
     """The arguments of `rv.fit`."""
     return {
         "loss": "binary_cross_entropy_with_logits",
         "metrics": accuracy,
-        "optimizer": lambda parameters: optim.AdamW(parameters, settings.lr, weight_decay=settings.weight_decay),
+        "optimizer": lambda parameters: optim.AdamW(parameters, chosen.lr, weight_decay=chosen.weight_decay),
         "schedule": "one_cycle",
-        "epochs": settings.epochs or (150 if settings.words == "common" else 20),
-        "batch_size": settings.batch_size,
+        "epochs": chosen.epochs,
+        "batch_size": chosen.batch_size,
     }
 
 
@@ -246,13 +265,13 @@ def run(settings: Settings) -> dict[str, float]:
     settings = this.settings
     training, test = split(settings.words)
     training, validation = _parted(training, round(settings.validation * len(training)))
-    model = NETtalk(settings.hidden or (80 if settings.words == "common" else 320), settings.window)
+    model = NETtalk(settings.chosen.hidden, settings.chosen.window)
     title = f"NETtalk ({model.letters.in_features}-{model.hidden}-{model.sounds.out_features})"
     source = f"Data: {pronunciations.CREDIT}."
     this.show(f"{title}. {source}")
 
     held_out = examples(model, validation) if validation else None
-    this.fit(model, *examples(model, training), validation=held_out, **recipe(settings))
+    this.fit(model, *examples(model, training), validation=held_out, **recipe(settings.chosen))
 
     learnt, heard = (model.pronounce(" ".join(word.letters for word in words)) for words in (training, test))
     metrics = {f"test_{name}": share for name, share in scores(test, heard).items()}

@@ -143,7 +143,9 @@ def film(lap: Lap, outputs: Callable[[Array], Array]) -> bytes:
     ground, frames = track.map("RGB"), np.array([track.camera(pose) for pose in lap.poses])
     stills = [_still(track, ground, *moment) for moment in zip(lap.poses, frames, outputs(frames))]
     webp = io.BytesIO()
-    stills[0].save(webp, "webp", save_all=True, append_images=stills[1:], duration=1000 // FRAMES_A_SECOND, method=0)
+    stills[0].save(
+        webp, "webp", save_all=True, append_images=stills[1:], duration=1000 // FRAMES_A_SECOND, method=0, quality=50
+    )
     return webp.getvalue()
 
 
