@@ -1,5 +1,6 @@
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 
 import ranvier as rv
@@ -58,3 +59,16 @@ def test_an_earlier_file_is_replaced_only_on_request(export):
 
 def test_weights_alone_are_refused(export, capsys):
     assert export(nn.Linear(3, 2).state_dict()) == 1 and "Only neural networks" in capsys.readouterr().err
+
+
+def test_a_table_model_takes_its_own_columns_and_gives_its_own_labels(export):
+    table = pd.DataFrame({"size": rng.normal(size=60).round(2), "colour": rng.choice(["red", "blue"], 60)})
+    table.assign(kind=np.where(table["colour"] == "red", "yes", "no")).to_csv("table.csv", index=False)
+    assert main(["train", "table.csv", "--target", "kind", "--epochs", "3", "--out", "run"]) == 0
+    model = rv.load("run/model.safetensors")
+    assert export(model) == 0
+    for rows in (table[:1], table):
+        columns = {name: rows[name].to_numpy() for name in rows}
+        labels, probabilities = onnxruntime.InferenceSession("model.onnx").run(None, columns)
+        assert list(labels) == list(model.predict(rows))
+        np.testing.assert_allclose(probabilities, model.predict_proba(rows), atol=1e-5)

@@ -1,8 +1,10 @@
 import csv
 import io
 import json
+import re
 import runpy
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -151,3 +153,14 @@ def test_the_users_own_split_is_kept_and_its_leaks_are_counted(tmp_path):
 def test_what_cannot_be_trained_is_refused_before_a_run_begins(tmp_path, capsys, count, classes, flags, message):
     assert command("train", write_classes(tmp_path, count, classes), "--out", tmp_path / "run", *flags) == 1
     assert message in capsys.readouterr().err and not (tmp_path / "run").exists()
+
+
+def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "images.md").read_text(encoding="utf-8")
+    (write_classes(tmp_path / "pets", 2) / CLASSES[0]).rename(tmp_path / "pets" / "cat")
+    rv.save(models.resnet18().state_dict(), tmp_path / "weights")
+    monkeypatch.setattr(models.Weights, "download", lambda _: tmp_path / "weights")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    assert names["unlabelled"].images.shape == (2, 3, 32, 32) and names["model"].fc.out_features == 3

@@ -198,7 +198,7 @@ def _fade(length: int, tile: int) -> Array:
     """Ones that fall to nearly 0 at each end and wherever two tiles meet."""
     places = np.arange(length, dtype=np.float32) + 0.5
     inwards = np.minimum.reduce([places % tile, -places % tile, length - places])
-    return np.minimum(inwards / (tile / 10), 1)
+    return np.minimum(inwards / (tile / 8), 1) ** 2
 
 
 def _natural(gradient: Array, smoothing: float) -> Array:

@@ -55,14 +55,17 @@ class Translation:
             if not np.array_equal(table @ factors, found):
                 raise ExportError.varying("a number in it is neither fixed nor in proportion to the size")
             products = [
-                functools.reduce(functools.partial(onnx, "Mul"), map(self._size, term), np.array([factor], int64))
+                self._chain("Mul", [np.array([factor], int64), *map(self._size, term)])
                 for term, factor in zip(terms, factors)
                 if factor
             ]
-            total = functools.reduce(functools.partial(onnx, "Add"), products)
+            total = self._chain("Add", products)
             # x[-5:] of three rows starts at 0, and not at -2.
             self._formulas[found] = onnx("Max", total, [0]) if min(found) >= 0 > factors.min() else total
         return self._formulas[found]
+
+    def _chain(self, operator: str, values: Sequence[Value]) -> Value:
+        return functools.reduce(lambda a, b: self.onnx(operator, a, b), values)
 
     def _size(self, name: str) -> str:
         x, axis = self._places[name]

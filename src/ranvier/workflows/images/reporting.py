@@ -86,7 +86,7 @@ def conclude(
     results = scores.scores_table("Result", dict(zip(titles, found.values())), f"On {len(x_test):,} test images.")
     metrics = {f"{part}_{name}": value for part, figures in found.items() for name, value in figures.items()}
     this.record(metrics, results)
-    verdict = scores.verdict(this.history, **found)
+    verdict = scores.verdict(this.history, None, **found)
     if model.network == "small" and found["test"]["accuracy"] < 0.9:
         verdict += " For photos, --pretrained is usually far more accurate."
     this.show(verdict)

@@ -1,7 +1,7 @@
 """`ranvier train FOLDER`."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +63,10 @@ class Settings(RunSettings):
             raise ValueError("--flip is for training from scratch: the pretrained network sees each image only once.")
 
     @property
+    def peak_rate(self) -> float:
+        return self.lr or (0.001 if self.source else 0.005)
+
+    @property
     def source(self) -> str | None:
         """The pretrained weights, if any."""
         return _absolute(self.weights) or ("DEFAULT" if self.pretrained else None)
@@ -97,11 +101,11 @@ def _write_script(path: Path, settings: Settings, size: int, parts: Parts) -> No
     if settings.source:
         model = f'"resnet18", weights={settings.source!r}'
         inputs = "model.features(part.images)"
-        recipe = [f"optimizer=optim.Adam(model.head.parameters(), lr={settings.lr})"]
+        recipe = [f"optimizer=optim.Adam(model.head.parameters(), lr={settings.peak_rate})"]
         recipe += [f"penalty=lambda model: L2({_PRIOR} / len(x))(model.head)"]
     else:
         model, inputs = '"small"', "part.images"
-        recipe = [f"optimizer=optim.AdamW(model.parameters(), lr={settings.lr}, weight_decay={_WEIGHT_DECAY})"]
+        recipe = [f"optimizer=optim.AdamW(model.parameters(), lr={settings.peak_rate}, weight_decay={_WEIGHT_DECAY})"]
         recipe += [f"augment=Augment(shift={size // 8}, flip={settings.flip}, fill=128)"]
     recipe += ["validation=(x_validation, parts.validation.labels)"] if parts.validation.paths else []
     recipe += [f"{name}={value!r}" for name, value in shown.items()]
@@ -131,7 +135,7 @@ def _write_script(path: Path, settings: Settings, size: int, parts: Parts) -> No
 def run(settings: Settings) -> dict[str, float]:
     """Train, test, fill the run folder, and return the final figures."""
     this = Run("images", settings)
-    settings = replace(this.settings, lr=this.settings.lr or (0.001 if this.settings.source else 0.005))
+    settings = this.settings
     size = settings.size or _size_for(settings)
     shares = {"test_share": settings.test_share, "validation": settings.validation}
     parts = split_folder(settings.data, size, test=settings.test, seed=settings.seed, **shares)
@@ -146,9 +150,12 @@ def run(settings: Settings) -> dict[str, float]:
         x, x_validation, x_test = (model.features(images, progress=True) for images in (x, x_validation, x_test))
         model.standardize_by(x)
         prior = L2(_PRIOR / len(x))
-        recipe = {"optimizer": optim.Adam(model.head.parameters(), settings.lr), "penalty": lambda _: prior(model.head)}
+        recipe = {
+            "optimizer": optim.Adam(model.head.parameters(), settings.peak_rate),
+            "penalty": lambda _: prior(model.head),
+        }
     else:
-        optimizer = optim.AdamW(model.parameters(), settings.lr, weight_decay=_WEIGHT_DECAY)
+        optimizer = optim.AdamW(model.parameters(), settings.peak_rate, weight_decay=_WEIGHT_DECAY)
         recipe = {"optimizer": optimizer, "augment": Augment(shift=size // 8, flip=settings.flip, fill=128)}
     validation = (x_validation, parts.validation.labels) if parts.validation.paths else None
     this.fit(model, x, parts.train.labels, validation=validation, **recipe, **_options(settings, parts))
