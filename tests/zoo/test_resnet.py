@@ -29,7 +29,7 @@ def test_a_block_that_adds_nothing_passes_its_input_on_only_if_it_has_a_shortcut
 
 
 def test_a_short_run_learns_and_leaves_a_model_that_can_be_used(tmp_path, capsys):
-    metrics = resnet.run(resnet.Settings(data="mnist-sample", depth=8, epochs=2, shift=0, batch_size=32, out=tmp_path))
+    metrics = resnet.run(resnet.Settings(data="mnist-sample", depth=8, epochs=1, shift=0, batch_size=16, out=tmp_path))
     assert metrics["test_accuracy"] > 0.7
     assert "91.25%" in capsys.readouterr().out
     model, sample = rv.load(tmp_path / "model.safetensors"), data.load("mnist-sample")

@@ -100,17 +100,20 @@ def image_grid(images: Array, captions: Sequence[str] = (), columns: int = 8, si
     letters = 112 // columns
     wrapped = ["\n".join(textwrap.fill(short_label(line), letters) for line in text.split("\n")) for text in captions]
     caption_height = 0.17 * max((text.count("\n") + 1 for text in wrapped), default=0)
-    figure = Figure((WIDTH, rows * (WIDTH / columns + caption_height)))
-    figure.set_layout_engine("constrained", wspace=0.05)
+    cell = WIDTH / columns
+    row_height = cell + caption_height
+    figure = Figure((WIDTH, rows * row_height))
     low, high = float(images.min(initial=0)), float(images.max(initial=0))
     if signed:
         low, high = min(low, -high), max(high, -low)
     for place, image in enumerate((images - low) / (high - low or 1)):
-        axes = figure.add_subplot(rows, columns, place + 1)
+        row, column = divmod(place, columns)  # Placed by hand, since a layout engine takes longer than the drawing.
+        inches = np.array([column * cell + 0.05, (rows - 1 - row) * row_height + 0.03, cell - 0.1, cell - 0.1])
+        axes = figure.add_axes(tuple(inches / np.tile(figure.get_size_inches(), 2)))
         axes.set_axis_off()
         axes.imshow(image.transpose(1, 2, 0), "RdBu_r" if signed else "gray", vmin=0, vmax=1, interpolation="nearest")
         if wrapped:
-            axes.set_title(wrapped[place], size=9, pad=3)
+            axes.set_title(wrapped[place], size=9, pad=3, y=1)
     return figure
 
 
@@ -129,7 +132,7 @@ def image_rows(rows: Array, names: Sequence[str] = ()) -> Figure:
     count, columns, _, height, width = rows.shape
     spaced = np.pad(rows[:, :, 0], [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=1)
     room = WIDTH - (1.3 if names else 0)
-    figure = Figure((WIDTH, room * count * (height + 2) / (columns * (width + 2)) + 0.1), layout="constrained")
+    figure = Figure((WIDTH, room * count * (height + 2) / (columns * (width + 2)) + 0.1), layout="compressed")
     axes = figure.add_subplot(frame_on=False, xticks=[])
     axes.imshow(np.block([list(row) for row in spaced]), "gray", vmin=0, vmax=1, interpolation="nearest")
     axes.set_yticks((np.arange(len(names)) + 0.5) * (height + 2), [short_label(name) for name in names])

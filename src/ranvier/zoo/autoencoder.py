@@ -36,7 +36,7 @@ class Settings(EpochSettings):
     """The sample of 5,000 digits comes with Ranvier. The others are downloaded once."""
     noise: float = 0.3
     """The deviation of the Gaussian noise, on pixels from 0 to 1. Half of the training images get less."""
-    epochs: int = 4
+    epochs: int = 8
     batch_size: int = 32
     lr: float = 0.003
 
@@ -63,6 +63,7 @@ class Denoiser(nn.Module):
         self.up2 = stage(nn.ConvTranspose2d(48, 32, 2, stride=2), 32)
         self.up1 = nn.ConvTranspose2d(32, 16, 2, stride=2)
         self.output = nn.Conv2d(16, 1, 3, padding=1)
+        nn.init.normal_(self.output.weight, std=0.01)  # It begins by changing little.
 
     def forward(self, images: Tensor) -> Tensor:
         noisy = images.float() if images.is_floating_point() else images.float() / 255
@@ -77,14 +78,31 @@ class Denoiser(nn.Module):
     def example_input(self) -> Array:
         return np.zeros((1, 1, 28, 28), np.float32)
 
-    def clean(self, image: Array) -> Array:
-        """One (C, H, W) image of any size, as bytes or floats from 0 to 1, cleaned a channel and a tile at a time."""
-        cleaned = np.empty(image.shape, np.float32)
+    def in_tiles(self, image: Array) -> Array:
+        """The output for each channel of a (C, H, W) image, in little memory however large it is."""
+        output = np.empty(image.shape, np.float32)
         for rows, kept_rows in _tiles(image.shape[1]):
             for columns, kept_columns in _tiles(image.shape[2]):
                 tile = rv.predict(self, image[:, None, rows, columns], compile=image.size > 30 * TILE**2)
-                cleaned[:, rows, columns][:, kept_rows, kept_columns] = tile[:, 0, kept_rows, kept_columns]
-        return cleaned.clip(0, 1, out=cleaned)
+                output[:, rows, columns][:, kept_rows, kept_columns] = tile[:, 0, kept_rows, kept_columns]
+        return output
+
+    def clean(self, image: Array) -> Array:
+        """A (C, H, W) image of any size, as bytes or as floats from 0 to 1, with its noise removed."""
+        from scipy import ndimage
+
+        noisy = image.astype(np.float32) / (1 if image.dtype.kind == "f" else 255)
+        removed = noisy - self.in_tiles(noisy)
+        # The network takes fine texture for noise. So it may nowhere remove much more than the image has of noise.
+        most, power = 1.5 * noise_level(noisy) ** 2 + 1e-9, ndimage.uniform_filter(removed**2, 7, axes=(1, 2))
+        return (noisy - removed * (most / power.clip(min=most))).clip(0, 1)
+
+
+def noise_level(image: Array) -> float:
+    """The noise's deviation, from the median of the finest diagonal detail. Donoho and Johnstone, 1994."""
+    detail = abs(np.diff(np.diff(image, axis=1), axis=2)) / 2
+    uneven = detail[detail > 0]  # A plain margin says nothing about the rest.
+    return float(np.median(uneven)) / 0.6745 if uneven.size else 0.0
 
 
 def _tiles(length: int) -> list[tuple[slice, slice]]:
@@ -108,10 +126,10 @@ def with_any_noise(images: Array, rng: np.random.Generator, most: float) -> Arra
 
 
 def varied(images: Array, rng: np.random.Generator) -> Array:
-    """Half of them laid over one another in other shades, since a user's image is not one thing against black."""
-    images, chosen = images.copy(), rng.permutation(len(images))[: len(images) // 2]
+    """A quarter of them laid over one another in other shades, as a user's image is not one thing against black."""
+    images, chosen = images.copy(), rng.permutation(len(images))[: len(images) // 4]
     for rows in np.array_split(chosen, math.ceil(len(chosen) / 1000)):
-        front = pixels.random_crop(pixels.pad(images[rows], *[14] * 4, mode="reflect"), images.shape[2:], rng)
+        front = pixels.random_crop(pixels.pad(images[rows], 14, 14, 14, 14, mode="reflect"), images.shape[2:], rng)
         back = images[rng.permutation(rows)].swapaxes(2, 3)
         shades = rng.uniform(0, 1, (3, len(rows), 1, 1, 1)).astype(np.float32)
         mixed = 255 * shades[0] + (shades[1] - shades[0]) * front + 0.5 * (shades[2] - shades[0]) * back

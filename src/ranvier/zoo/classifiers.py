@@ -149,7 +149,7 @@ def train_and_test(
     this.show(f"{title}. {source}", layers if is_short else f"{layers.parameters:,} parameters.")
 
     shared = {"epochs": settings.epochs, "batch_size": settings.batch_size, "validation": settings.validation or None}
-    options = {"schedule": "one_cycle", "metrics": "accuracy"} | shared | recipe
+    options: dict[str, Any] = {"schedule": "one_cycle", "metrics": "accuracy"} | shared | recipe
     history = this.fit(model, images.train_images, images.train_labels, **options)
 
     augment = recipe["augment"] or Augment()

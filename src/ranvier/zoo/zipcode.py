@@ -69,7 +69,7 @@ class ZipCodeNet(Classifier):
         self.H2 = FeatureMaps(12, H2_SOURCES, side=4)
         self.H3 = nn.Linear(12 * 4 * 4, 30)
         self.output = nn.Linear(30, 10)
-        nn.init.constant_(self.output.bias, -1)  # Nine of the ten targets are -1.
+        self.output.bias = nn.Parameter(-rv.ones(10))  # Nine of the ten targets are -1.
 
     def forward(self, images: Tensor) -> Tensor:
         x = 2 * self.brightness(images) - 1
