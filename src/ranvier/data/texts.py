@@ -18,7 +18,7 @@ _ADVICE = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --
 
 
 def read_shakespeare() -> str:
-    return read_text(*fetch(_SHAKESPEARE))
+    return read_text(fetch(_SHAKESPEARE)[0])
 
 
 def read_text(path: str | Path, encoding: str = "utf-8") -> str:

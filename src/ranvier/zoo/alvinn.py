@@ -121,7 +121,8 @@ class ALVINN(nn.Module):
 
 def lessons(seeds: Iterable[int], settings: Settings, rng: np.random.Generator) -> tuple[Array, Array]:
     """What the teacher sees and does on those tracks, and would from up to 4 units aside and 23 degrees askew."""
-    frames, steering = [], []
+    frames: list[Array] = []
+    steering: list[float] = []
     for track in map(Track, seeds):
         for pose in track.drive(track.teacher, settings.speed).poses:
             shifts = rng.uniform(-1, 1, (settings.shifted_views, 2)).tolist()
@@ -234,6 +235,8 @@ def imitate(this: Run[Settings], path: Path) -> dict[str, float]:
     frames, steering, count = recording.frames, recording.steering, len(recording.frames)
     if count < _FEWEST_FRAMES:
         raise ValueError(f"{path} has {count} frames. It needs at least {_FEWEST_FRAMES}.")
+    if frames.nbytes * (1 + settings.shifted_views) > recordings.MOST_BYTES:
+        raise ValueError(f"The views of {count:,} frames would take over 4 GiB. Use fewer --shifted-views.")
     # Neighbouring frames are nearly the same, so a shuffled split would put the answers in the training set.
     training, validation, test = np.split(np.arange(count), [count * 3 // 4, count * 4 // 5])
     if not np.ptp(steering[training]) or not np.ptp(steering[test]):

@@ -249,7 +249,7 @@ def run(settings: Settings) -> dict[str, float]:
         "".join(sorted(set(text))), settings.cell, settings.hidden, settings.layers, settings.dropout
     )
     codes, parameters = model.encode(training), sum(parameter.numel() for parameter in model.parameters())
-    passages = DataLoader(Passages(codes, settings.steps, settings.batch_size), batch_size=None)
+    passages: DataLoader[Any] = DataLoader(Passages(codes, settings.steps, settings.batch_size), batch_size=None)
     title = f"Character language model ({settings.cell})"
     source = (
         f"Text: {settings.text or texts.SHAKESPEARE_CREDIT}; {len(text):,} characters of {len(model.alphabet)} kinds."

@@ -121,7 +121,7 @@ class Track:
         hull, wheels, is_complete = world.car.hull, world.car.wheels, False
         for step in range(round((2 * length / speed + 5) * self.game.FPS)):
             if step % (self.game.FPS // FRAMES_A_SECOND) == 0:
-                poses.append(Pose(*hull.position, hull.angle))
+                poses.append(Pose(hull.position.x, hull.position.y, hull.angle))
                 steering.append(driver(poses[-1]))
             *_, is_over, _, info = world.step(controls(steering[-1], hull.linearVelocity.length, speed))
             if not all(wheel.tiles for wheel in wheels):
