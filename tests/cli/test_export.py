@@ -11,7 +11,7 @@ from ranvier.io.kinds import MODELS, class_of
 
 rng = np.random.default_rng(0)
 ZOO = [kind for kind, home in MODELS.items() if home.startswith("ranvier.zoo.")]
-ARGUMENTS = {"lstm": {"alphabet": "abc"}, "alexnet": {"variant": "reduced"}}
+ARGUMENTS = {"lstm": {"alphabet": "abc"}, "alexnet": {"variant": "reduced"}, "dqn": {"env": "Pong", "actions": 4}}
 
 
 @pytest.fixture
@@ -26,10 +26,11 @@ def export(tmp_path, monkeypatch):
 
 
 def assert_same(model, x):
-    [found] = onnxruntime.InferenceSession("model.onnx").run(None, {"input": x})
+    found = onnxruntime.InferenceSession("model.onnx").run(None, {"input": x})
     with executor.reference():
         expected = rv.predict(model, x, compile=False)
-    np.testing.assert_allclose(found, expected, rtol=0, atol=2e-5 * abs(expected).max())
+    for ours, wanted in zip(found, expected if isinstance(expected, tuple) else [expected], strict=True):
+        np.testing.assert_allclose(ours, wanted, rtol=0, atol=2e-5 * abs(wanted).max())
 
 
 @pytest.mark.parametrize("kind", ZOO)
