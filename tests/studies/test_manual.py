@@ -50,10 +50,10 @@ def test_a_name_that_does_not_exist_would_be_noticed(name):
     assert not exists(name)
 
 
-def test_every_topic_names_its_code_or_says_that_there_is_none():
+def test_every_topic_names_its_code_or_a_command():
     topics = [row for row in rows(INDEX) if row[0].strip() != "Topic"]
     assert topics
-    assert [topic for topic, *cells in topics if not re.search("`|Not covered yet", "".join(cells))] == []
+    assert [topic for topic, *cells in topics if "`" not in "".join(cells)] == []
 
 
 def test_the_manual_lists_each_study_with_its_control():
