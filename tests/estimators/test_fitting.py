@@ -146,3 +146,9 @@ def test_the_few_useful_columns_of_a_wide_table_are_found():
     X = np.random.default_rng(0).normal(size=(1400, 150))
     y = X[:, 0] - X[:, 1] + X[:, 2] > 0
     assert NeuralClassifier(random_state=0).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.93
+
+
+def test_a_sparse_table_is_learnt_and_validated_with_no_hidden_layer(points, small):
+    X, y = sparse.csr_array(points.clip(0)), points.clip(0) @ [1, 2, 3, 0]
+    model = NeuralRegressor(**small | {"hidden_layers": ()}).set_params(batch_size=16)
+    assert model.fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:]).score(X, y) > 0.95

@@ -166,6 +166,7 @@ class NeuralEstimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
                 self.history_ = History()
             if "_trainer" not in vars(self):
                 self._trainer = Trainer(self.network_, self._targets, self.settings_)
+            self._trainer.set_rate(self.learning_rate or self.settings_["learning_rate"])
             hidden_from, self.validation_ = validation.unvalidated(len(y))
             examples = Examples(self._inputs(table), targets, weights, hidden_from, self.settings_["members"])
             epoch = len(self.history_.get("epoch", ())) + 1
@@ -181,7 +182,7 @@ class NeuralEstimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
     ) -> tuple[Encoded, Array, Array]:
         """Understand the table and its targets, and make a network for them."""
         for name in ("network_", "history_", "feature_names_in_", "_trainer"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         # A resumed training must hold out the same rows.
         is_seeded = self.random_state is not None or self.checkpoint is None
         self.seed_ = ranks.from_first(int(check_random_state(self.random_state if is_seeded else 0).randint(2**31)))
@@ -234,8 +235,7 @@ class NeuralEstimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
             yield
         except BaseException as error:
             if not (isinstance(error, KeyboardInterrupt) and self.__sklearn_is_fitted__()):
-                vars(self).clear()
-                vars(self).update(before)
+                self.__dict__ = before
             raise
 
     # Using the trained network

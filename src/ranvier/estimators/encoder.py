@@ -64,7 +64,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 f"The table has {frame.width:,} columns, and the limit is {most:,}.\n"
                 "Select some, or reduce them with sklearn.decomposition.TruncatedSVD."
             )
-        columns, spreads = [], []
+        columns: list[Column] = []
+        spreads: list[tuple[float, float]] = []
         for position in range(0 if frame.is_sparse else frame.width):
             name, values = frame.names[position] if frame.names else f"x{position}", frame.column(position)
             with _naming(name):
@@ -73,7 +74,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             columns.append(column)
         self.columns_, self.n_features_in_, self.is_sparse_ = columns, frame.width, frame.is_sparse
         self.centres_, self.scales_ = _sparse_spreads(frame.data) if frame.is_sparse else _unzipped(spreads)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if frame.names:
             self.feature_names_in_ = np.array(frame.names, object)
         return self

@@ -100,7 +100,7 @@ def as_days(values: Values, zone: str | None) -> Array:
     """Days since 1970 by the clock on the wall, with NaN for blanks. Times that have a zone are moved to `zone`."""
     if values.dtype.kind != "M":
         found, places = distinct(values)
-        readable = np.where([isinstance(value, str | datetime.date | np.datetime64) for value in found], found, None)
+        readable = [value if isinstance(value, str | datetime.date | np.datetime64) else None for value in found]
         dates = pd.to_datetime(readable, format="ISO8601", utc=True, errors="coerce")
         if dates.hasnans:
             raise ValueError(f"{found[dates.isna()][0]!r:.60} is not a date, or text such as '2024-03-31'.")

@@ -37,6 +37,9 @@ class Curves(nn.Module):
     From (rows, numbers) to (numbers, rows, units). A curve starts straight, and bends as far as the data asks.
     """
 
+    middles: Tensor
+    slopes: Tensor
+
     def __init__(self, numbers: int, bins: int, units: int) -> None:
         super().__init__()
         self.line, self.bends = _uniform(1, numbers, 1, units), nn.Parameter(rv.zeros(numbers, bins, units))
@@ -76,6 +79,8 @@ class TableNetwork(nn.Module):
     is scaled by a gate. A category becomes a vector of as many units. ReLU layers follow. With bins, the numbers also
     reach the output directly, which carries a trend beyond the range of the training data.
     """
+
+    offsets: Tensor  # Where each column's categories start in `vectors`.
 
     def __init__(
         self,

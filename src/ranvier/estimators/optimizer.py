@@ -19,7 +19,7 @@ class AveragingOptimizer(optim.AdamW):
     def __init__(self, learner: nn.Module, average: nn.Module, settings: Mapping[str, Any]) -> None:
         groups: list[Group] = [{"params": list(learner.parameters())}]
         if isinstance(learner, TableNetwork):
-            matrices = [layer.weight for layer in learner.hidden]
+            matrices = [p for name, p in learner.hidden.named_parameters() if name.endswith("weight")]
             apart = {learner.gates, *matrices}
             groups = [
                 {"params": [p for p in learner.parameters() if p not in apart]},
@@ -27,7 +27,7 @@ class AveragingOptimizer(optim.AdamW):
                 {"params": matrices, "muon": True},
             ]
         super().__init__(groups, settings["learning_rate"], (0.9, 0.99), weight_decay=settings["weight_decay"])
-        self.averages = dict(zip(learner.parameters(), average.parameters()))
+        self.averages: dict[Tensor, Tensor] = dict(zip(learner.parameters(), average.parameters()))
 
     def update(self, p: Tensor, g: Tensor, state: State, group: Group) -> None:
         if "closing" in group:  # As under an L1 penalty, a gate shuts unless the gradient keeps it open.

@@ -89,5 +89,7 @@ def chosen(given: Mapping[str, Any], table: Encoded, is_partial: bool) -> dict[s
     settings |= {name: given[name] for name in settings if given.get(name) is not None}
     steps = math.ceil(rows / settings["batch_size"])
     epochs = given["epochs"] or min(_MOST_EPOCHS, max(size.epochs, _FEWEST_STEPS // steps))
-    settings |= {"epochs": epochs, "patience": given["patience"] or max(4, epochs // 4)}
+    # While gates are shutting, the validation loss can rise for a time before it falls much further.
+    patience = max(4, epochs // (2 if settings.get("gate_closing") else 4))
+    settings |= {"epochs": epochs, "patience": given["patience"] or patience}
     return {name: np.asarray(value).tolist() for name, value in settings.items()}  # Searches give NumPy's numbers.

@@ -38,13 +38,15 @@ def seeded(seed: int) -> Iterator[None]:
 class _Pair(nn.Module):
     """A network that learns, and the running average of its weights, which is what is judged and kept."""
 
+    fingerprint: Tensor  # Of the data and the settings, for resuming.
+
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.average, self.learner = network, copy.deepcopy(network)
         for name, statistic in network.named_buffers():
             path, _, own_name = name.rpartition(".")
             setattr(self.learner.get_submodule(path), own_name, statistic)
-        self.register_buffer("fingerprint", rv.zeros(32, dtype=rv.uint8))  # Of the data and settings, for resuming.
+        self.register_buffer("fingerprint", rv.zeros(32, dtype=rv.uint8))
 
     def forward(self, shares: Tensor, *inputs: Tensor) -> Tensor:
         """(members, rows, outputs) in training. Otherwise (rows, outputs): the members mixed by their `shares`."""
@@ -85,6 +87,10 @@ class Trainer:
             resume=checkpoint is not None,
             **options,
         )
+
+    def set_rate(self, learning_rate: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = float(learning_rate)
 
     def _claim(self, checkpoint: Path, examples: Examples) -> None:
         """Going on from another table's checkpoint would give that table's model, without a word."""
