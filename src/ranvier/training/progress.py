@@ -58,6 +58,8 @@ class Progress:
 
     def epoch_ended(self, figures: dict[str, float]) -> None:
         """Give an epoch its line, though of very many short epochs only some."""
+        if figures["epoch"] == 1:  # Its last batch and its validation were compiled, which says nothing of the pace.
+            self._first = None
         self.held_back = figures
         if figures["epoch"] % (self.epochs // 50 or 1) == 0 or time.monotonic() - self.last_line > 10:
             self.flush()
