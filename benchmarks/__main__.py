@@ -35,9 +35,9 @@ def run(
     """Time Ranvier beside its peers, on a Linux machine that is otherwise idle.
 
     Args:
-        suites: Any of training, startup, memory, width, prediction, eager, large, bfloat16, busy, avx2, ranks, dqn, selfplay,
-            tables,
-            files, photos, svm, word2vec and pagerank. The default is training and startup.
+        suites: For the engine, any of training, startup, memory, width, prediction, eager, large, bfloat16, busy, avx2
+            and ranks. For what stands on it, tables, files, photos, svm, word2vec, pagerank, dqn and selfplay. The
+            default is training and startup.
         only: Run just these workloads.
         seed: The seed that the networks of the width suite are drawn from.
         rounds: How many turns each library gets.

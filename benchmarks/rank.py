@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.workloads import LEARNING_RATE, STANDARD, Workload
+from benchmarks.workloads import STANDARD, Workload
 
 RANK, SIZE = int(os.environ.get("PMI_RANK", 0)), int(os.environ.get("PMI_SIZE", 1))
 EPOCHS = 4  # The first compiles, and is not counted.

@@ -11,7 +11,7 @@ from ranvier.passes.views import Buffer
 
 def hoist(tasks: list[Task], steady: set[Buffer], status: Buffer | None) -> tuple[list[Task], list[Task]]:
     """The tasks that fill scratch from `steady` buffers and from each other's results, and the others."""
-    early = [task for task in tasks if steady and not isinstance(task, HostCall)]
+    early: list[Task] = [task for task in tasks if steady and not isinstance(task, HostCall)]
     early = [task for task in early if all(b.argument is None and b is not status for b in task.writes)]
     while True:
         chosen = set(early)

@@ -65,7 +65,7 @@ class Corpus:
                     counts = np.pad(counts, (0, len(self._numbers)))
                 np.add.at(counts, batch, 1)
                 self.has_neighbours = self.has_neighbours or bool(np.minimum(batch[:-1], batch[1:]).any())
-                self._file.write(batch)
+                self._file.write(batch.data)
                 self.length, self.checksum = self.length + len(batch), zlib.crc32(batch.data, self.checksum)
         except BaseException:
             self._file.close()

@@ -4,6 +4,8 @@
 words, and `windows` holds that centre's place and the bounds of its window. Threads share the tables without locks.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -83,6 +85,6 @@ def learn(
 
 @njit(inline="always")
 def _loss_and_slope(score: float) -> tuple[float, float]:
-    score = score if score > -_REACH else -_REACH  # NaN fails the test, and so stays in the table.
-    step = np.uint32(np.int32((min(score, _REACH) + _REACH) * _STEPS))
+    bounded: Any = score if score > -_REACH else -_REACH  # NaN fails the test, and so stays in the table.
+    step = np.uint32(np.int32((min(bounded, _REACH) + _REACH) * _STEPS))
     return _CURVES[step, 0], _CURVES[step, 1]

@@ -29,7 +29,7 @@ def as_table(matrix: Array) -> Array:
     return table
 
 
-class Row(types.Type):  # type: ignore[misc]
+class Row(types.Type):
     """An array of vectors, one for each cache line. LLVM makes poor code of a single vector of odd length."""
 
     def __init__(self, lines: int) -> None:

@@ -35,7 +35,7 @@ class Trainer:
     """
 
     def __init__(self, model: Word2Vec, corpus: Corpus, vocabulary: Array, sample: float) -> None:
-        if not model.wv.vectors.shape == model.outputs.shape == (len(vocabulary), model.vector_size):
+        if {model.wv.vectors.shape, model.outputs.shape} != {(len(vocabulary), model.vector_size)}:
             raise ValueError(f"The model's tables are not {len(vocabulary):,} by vector_size, so it cannot go on.")
         self.model, self.corpus = model, corpus
         self.sampler = Sampler(corpus.counts, vocabulary, sample, model.ns_exponent, model.window, model.negative)
@@ -52,11 +52,11 @@ class Trainer:
         """Go on with the current epoch, and say whether it ended before the deadline."""
         model, place = self.model, self.model.place
         random = np.random.default_rng([model.seed, place.epoch + 1])
-        plan = random.permutation(self.pieces), random.integers(2**64, size=self.pieces, dtype=np.uint64)
+        order, seeds = random.permutation(self.pieces), random.integers(2**64, size=self.pieces, dtype=np.uint64)
         threads, next_showing = min(model.workers or get_num_threads(), self.pieces), time.monotonic()
         with ThreadPoolExecutor(threads) as pool:
             try:
-                jobs = [pool.submit(self._work, *plan, deadline) for _ in range(threads)]
+                jobs = [pool.submit(self._work, order, seeds, deadline) for _ in range(threads)]
                 while not (state := wait(jobs, 0.1, FIRST_EXCEPTION)).done:
                     if time.monotonic() >= next_showing and self.latest_loss:
                         progress.advance(self.epochs_done, self.latest_loss)

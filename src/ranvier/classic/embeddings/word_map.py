@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from ranvier.classic.embeddings.evaluation import unit
 from ranvier.core.graph import Array
@@ -34,10 +35,10 @@ def draw(vectors: WordVectors, words: Sequence[str] | None = None, figure: Figur
     axes = figure.add_axes((0.01, 0.01, 0.98, 0.98))
     axes.set_axis_off()
     axes.margins(0.07)
-    axes.scatter(*points.T, s=9, color="#5b8db8", linewidths=0)
+    axes.scatter(points[:, 0], points[:, 1], s=9, color="#5b8db8", linewidths=0)
     axes.text(1, 0, method, transform=axes.transAxes, ha="right", va="bottom", color="grey", size=8)
     axes.autoscale_view()
-    taken = []
+    taken: list[Bbox] = []
     for place, point in zip(places, points):
         text = short_label(vectors.index_to_key[place])
         size = 8 if method == "t-SNE" else 11

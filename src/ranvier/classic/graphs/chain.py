@@ -71,7 +71,8 @@ class Chain:
         graph, shares = self.graph, ranks * self._split
         stranded = 0.0 if leak else ranks[self.dead_ends].sum()
         links, jumps = (graph.starts, graph.sources, graph.chances), (stranded, self.dangling, self.teleport)
-        return sum(spread(lambda part: _gather(*part, *links, shares, self.alpha, *jumps, ranks, move), self._parts))
+        given = (*links, shares, self.alpha, *jumps, ranks, move)
+        return sum(spread(lambda part: _gather(part[0], part[1], *given), self._parts))
 
 
 @njit(nogil=True, cache=True)

@@ -79,7 +79,7 @@ def diagnose_chain(G: Any, weight: Weight = "weight") -> Diagnosis:
         slips = depth[sources[inside]] + 1 - depth[targets[inside]]
         np.gcd.at(periods, component[sources[inside]], slips.astype(np.int64))
 
-    dead_ends = [graph.nodes[node] for node in np.flatnonzero(graph.out_degrees == 0)]
+    dead_ends = [graph.nodes[node] for node in np.flatnonzero(graph.out_degrees == 0).tolist()]
     if count == 1:
         return Diagnosis(1, dead_ends, [], [], int(periods[0]) or None)
     traps = [[graph.nodes[node] for node in members[group]] for group in closed]
