@@ -28,7 +28,7 @@ def learn(
     windows: Array,
     targets: Array,
     is_skip_gram: bool,
-    rate: float,
+    rate: np.float32,
     scratch: Array,
     steps: Array,
 ) -> tuple[float, int]:
@@ -65,7 +65,7 @@ def learn(
                 sign = np.float32(1 if sample == 0 else -(targets[centre, sample] != words[place]))
                 loss, slope = _loss_and_slope(sign * steps[sample])
                 steps[sample] = sign * rate * slope
-                total += abs(sign) * loss
+                total += float(abs(sign) * loss)
 
             correction = zeros(inputs)
             for sample in range(samples):
