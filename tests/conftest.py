@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 
 import pytest
 
@@ -11,6 +12,12 @@ from ranvier.core import executor
 def _own_kernel_cache(tmp_path_factory):
     """Tests leave the user's cache alone, and start from an empty one unless RANVIER_CACHE names another."""
     os.environ.setdefault("RANVIER_CACHE", str(tmp_path_factory.mktemp("kernels")))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _hears_ctrl_c():
+    """A shell starts a background job with Ctrl-C ignored, which the tests of interruption would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

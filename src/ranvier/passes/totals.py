@@ -21,6 +21,7 @@ from ranvier.passes.workspace import Workspace, leader
 _CHUNK_ELEMENTS = 16384  # Of input, so that a chunk stays in the first or second level of cache.
 _FEWEST_TERMS = 64  # In a chunk, so that partial results are far smaller than the input.
 _MOST_TERMS = 65536  # In one running total of a whole vector, before rounding errors build up.
+_TERMS_A_LANE = 1024  # In a chunk of a very long sum, so that narrow vectors round no worse than wide ones.
 
 
 class Total(NamedTuple):
@@ -107,6 +108,7 @@ def _add_plain_total(work: Workspace, total: Total, target: View) -> None:
         longest = _MOST_TERMS if (model.inner or 0) >= outer else _MOST_TERMS // work.lanes
         if terms > longest or (terms >= 8 * _FEWEST_TERMS and (is_outermost or outputs < 8)):
             chunks = max(min(terms * outputs // _CHUNK_ELEMENTS, terms // _FEWEST_TERMS), -(-terms // longest))
+            chunks = max(chunks, terms // (_TERMS_A_LANE * work.lanes) * (terms > longest))
     elif terms > _MOST_TERMS and total.depth[0] > 1:
         chunks = -(-terms // _MOST_TERMS)
     add_total(work, total, target, chunks)

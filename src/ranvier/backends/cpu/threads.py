@@ -36,13 +36,14 @@ def available_threads() -> int:
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     with suppress(KeyError, ValueError):  # joblib sets this in its workers, to divide the cores among them.
         limits.append(int(os.environ["OMP_NUM_THREADS"]))
-    shared = [os.cpu_count() or 1]
+    sharers = ranks.count_on_this_host()
+    shared = [os.cpu_count() or 1] * (sharers > 1)
     for files in _QUOTA_FILES:
         with suppress(OSError, ValueError):
             quota, period = (int(word) for file in files for word in Path(file).read_text().split())
             shared.append(math.ceil(quota / period))
-    each = max(1, min(cores for cores in shared if cores > 0) // ranks.count_on_this_host())
-    return min(each, *(limit for limit in limits if limit > 0))
+    limits += [max(1, cores // sharers) for cores in shared if cores > 0]
+    return min(limit for limit in limits if limit > 0)
 
 
 class _Native:
