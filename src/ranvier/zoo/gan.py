@@ -41,7 +41,7 @@ class Settings(EpochSettings):
     """The generator lowers -log D(G(z)), or under minimax log(1 - D(G(z))), which is flat where it is losing badly."""
     epochs: int = 20
     lr: float = 0.001
-    """Adam's learning rate for both players, which falls to 0 along a cosine."""
+    """Adam's learning rate, which falls to 0 along a cosine. Under minimax the discriminator takes a fifth of it."""
 
 
 # The networks
@@ -142,6 +142,12 @@ class Game(nn.Module):
 
 def play(this: Run[Settings], game: Game, images: data.LabelledImages, judge: LeNet5) -> History:
     settings = this.settings
+    # Under minimax, a discriminator that gets ahead leaves the generator with no gradient to catch up by.
+    handicap = 0.2 if settings.loss == "minimax" else 1
+    players = [
+        {"params": list(game.generator.parameters())},
+        {"params": list(game.discriminator.parameters()), "lr": handicap * settings.lr},
+    ]
 
     def track_coverage(history: History) -> None:
         history.add(verdict := judged(judge, game.generator.draw(random_codes(2000))))
@@ -153,7 +159,7 @@ def play(this: Run[Settings], game: Game, images: data.LabelledImages, judge: Le
         images.train_labels,  # They only count the rows: neither player sees a label.
         loss=lambda losses, _: losses[0] + losses[1],
         metrics={"discriminator": lambda losses, _: losses[0], "generator": lambda losses, _: losses[1]},
-        optimizer=lambda parameters: optim.Adam(parameters, settings.lr, betas=(0.5, 0.999)),
+        optimizer=optim.Adam(players, settings.lr, betas=(0.5, 0.999)),
         schedule="cosine",
         epochs=settings.epochs,
         batch_size=settings.batch_size,
