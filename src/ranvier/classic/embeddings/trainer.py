@@ -16,6 +16,7 @@ from ranvier.classic.embeddings.rows import as_table
 from ranvier.classic.embeddings.sampling import Sampler
 from ranvier.core.graph import Array
 from ranvier.settings import get_num_threads
+from ranvier.training.interrupt import DeferredInterrupt
 from ranvier.training.progress import Progress
 
 if TYPE_CHECKING:
@@ -54,10 +55,12 @@ class Trainer:
         random = np.random.default_rng([model.seed, place.epoch + 1])
         order, seeds = random.permutation(self.pieces), random.integers(2**64, size=self.pieces, dtype=np.uint64)
         threads, next_showing = min(model.workers or get_num_threads(), self.pieces), time.monotonic()
-        with ThreadPoolExecutor(threads) as pool:
+        # Ctrl-C is put off, since the pool does not wait for a thread that was interrupted as it started.
+        with DeferredInterrupt() as interrupt, ThreadPoolExecutor(threads) as pool:
             try:
                 jobs = [pool.submit(self._work, order, seeds, deadline) for _ in range(threads)]
                 while not (state := wait(jobs, 0.1, FIRST_EXCEPTION)).done:
+                    self.is_stopping = interrupt.pending
                     if time.monotonic() >= next_showing and self.latest_loss:
                         progress.advance(self.epochs_done, self.latest_loss)
                         progress.foretell(self.epochs_done, deadline)
