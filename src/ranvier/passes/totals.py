@@ -105,7 +105,8 @@ def _add_plain_total(work: Workspace, total: Total, target: View) -> None:
     terms, outputs, outer = math.prod(total.depth), math.prod(total.shape), len(total.shape)
     if model is not None and total.depth:
         is_outermost = all(abs(run.stride) <= abs(model.strides[outer]) for runs in model.axes[:outer] for run in runs)
-        longest = _MOST_TERMS if (model.inner or 0) >= outer else _MOST_TERMS // work.lanes
+        # With outputs in the lanes each total is one running sum, and few outputs make short chunks cheap.
+        longest = _MOST_TERMS if (model.inner or 0) >= outer else 4096 if outputs >= 8 else 512
         if terms > longest or (terms >= 8 * _FEWEST_TERMS and (is_outermost or outputs < 8)):
             chunks = max(min(terms * outputs // _CHUNK_ELEMENTS, terms // _FEWEST_TERMS), -(-terms // longest))
             chunks = max(chunks, terms // (_TERMS_A_LANE * work.lanes) * (terms > longest))
