@@ -10,6 +10,7 @@ import ranvier.nn.functional as F
 from ranvier import data, nn, optim
 from ranvier.cli import main
 from ranvier.core.cell import Resident
+from ranvier.estimators import NeuralClassifier
 from ranvier.zoo.lenet5 import LeNet5, rbf_loss
 from tests.nn.models import MODELS, dcgan, lstm, mlp, resnet
 
@@ -154,3 +155,11 @@ def test_asking_for_a_gpu_that_is_not_there_is_an_error(ask):
 def test_a_command_refuses_a_gpu_that_is_not_there_before_it_writes(tmp_path, capsys):
     assert main(["run", "lenet5", "--device", "cuda", "--out", str(tmp_path / "run")]) == 1
     assert "'cuda' was asked for" in capsys.readouterr().err and not (tmp_path / "run").exists()
+
+
+def test_an_estimator_learns_through_xla_and_its_file_needs_no_device(tmp_path):
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    estimator = NeuralClassifier(device=XLA, epochs=20, random_state=0).fit(x, x[:, 0] > 0)
+    assert estimator.score(x, x[:, 0] > 0) > 0.9
+    rv.save(estimator, tmp_path / "model")
+    np.testing.assert_allclose(rv.load(tmp_path / "model").predict_proba(x), estimator.predict_proba(x), atol=1e-5)

@@ -83,3 +83,13 @@ def test_a_command_leaves_one_run_and_prints_its_result_once(tmp_path, monkeypat
     assert done.stdout.count("report.html are in runs") == done.stderr.count("Resuming") == 1
     [result] = (json.loads(path.read_text()) for path in tmp_path.glob("runs/*/result.json"))
     assert result["status"] == "finished" and result["metrics"]["test_accuracy"] > 0.85
+
+
+def test_a_table_trains_on_two_ranks_as_on_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x = np.random.default_rng(0).normal(size=(400, 2))
+    np.savetxt("table.csv", np.c_[x, x @ [1, 2]], delimiter=",", header="a,b,sum", comments="")
+    for count in (1, 2):
+        succeed(count, "-m", "ranvier.cli", "train", "table.csv", "--target", "sum", "--out", str(count))
+    alone, together = (json.loads(Path(name, "result.json").read_text())["metrics"] for name in "12")
+    assert together["test_r2"] == pytest.approx(alone["test_r2"], abs=0.01) and together["test_r2"] > 0.9

@@ -24,10 +24,11 @@ from ranvier.estimators.encoder import Encoded, TableEncoder, accepting_any_tabl
 from ranvier.estimators.examples import Examples, Inputs
 from ranvier.estimators.network import TableNetwork
 from ranvier.estimators.targets import Targets, target_array
-from ranvier.estimators.trainer import Trainer, seeded
+from ranvier.estimators.trainer import Trainer
 from ranvier.estimators.validation import EVERY_MEMBER, NO_MEMBER
 from ranvier.training import History
 from ranvier.training.batches import check_count, checked_weights
+from ranvier.training.probe import seeded
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -1,10 +1,7 @@
 """Training an ensemble through `rv.fit`, with a running average of its weights."""
 
 import copy
-import os
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +16,6 @@ from ranvier.estimators.network import by_member
 from ranvier.estimators.optimizer import AveragingOptimizer
 from ranvier.estimators.targets import Classes, Targets
 from ranvier.training import History
-from ranvier.training.probe import Snapshot
-
-# Dropout draws from one stream, so threads take turns with it. Each fit uses every core anyway.
-_turn = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: globals().update(_turn=threading.RLock()))
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Random numbers that follow from `seed`, after which the caller's stream goes on as if none had been drawn."""
-    with _turn, Snapshot():
-        rv.manual_seed(seed)
-        yield
 
 
 class _Pair(nn.Module):

@@ -1,5 +1,7 @@
 """Using a model for a while and leaving it as it was."""
 
+import os
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -12,6 +14,11 @@ from ranvier.nn import BatchNorm1d, BatchNorm2d, Embedding, Module
 from ranvier.nn.utils.rnn import PackedSequence
 
 Weights = dict[str, Tensor]
+
+# A process has one random stream, so threads take turns with it. Each training uses every core anyway.
+_turn = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: globals().update(_turn=threading.RLock()))
 
 
 def check_model(model: Any) -> None:
@@ -108,3 +115,11 @@ def layers_of(model: Module) -> list[tuple[str, Module]]:
 
 def is_batch_norm(module: Module) -> bool:
     return isinstance(module, BatchNorm1d | BatchNorm2d)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Random numbers that follow from `seed`, after which the caller's stream goes on as if none had been drawn."""
+    with _turn, Snapshot():
+        default_generator.manual_seed(seed)
+        yield

@@ -1,7 +1,6 @@
 """Judging models and choosing between them, on data that they were not trained on."""
 
 import math
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,12 +15,9 @@ from ranvier.training.batches import as_columns, labelled
 from ranvier.training.fitting import fit
 from ranvier.training.history import History
 from ranvier.training.objective import L2, Loss, Metrics, Objective, Penalty, choose_loss, choose_metrics
-from ranvier.training.probe import Snapshot, check_model
+from ranvier.training.probe import Snapshot, check_model, seeded
 from ranvier.training.scoring import Scorer
 from ranvier.training.splits import Split, folds_of
-
-# A process has one random stream, which the threads of a Dask worker would otherwise draw from in any order.
-_one_at_a_time = threading.RLock()
 
 
 def evaluate(
@@ -61,8 +57,7 @@ class _Trainer:
             raise ValueError("The function gave layers that are already trained. Make all of them anew inside it.")
 
     def train(self, seed: int, **more: Any) -> tuple[Module, History]:
-        with _one_at_a_time, Snapshot():
-            default_generator.manual_seed(seed)
+        with seeded(seed):
             model, arguments = self.build(), {"progress": False, **self.options, **more}
             return model, fit(model, self.x, self.y, **arguments)
 
