@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -144,7 +144,7 @@ def play(this: Run[Settings], game: Game, images: data.LabelledImages, judge: Le
     settings = this.settings
     # Under minimax, a discriminator that gets ahead leaves the generator with no gradient to catch up by.
     handicap = 0.2 if settings.loss == "minimax" else 1
-    players = [
+    players: list[dict[str, Any]] = [
         {"params": list(game.generator.parameters())},
         {"params": list(game.discriminator.parameters()), "lr": handicap * settings.lr},
     ]
