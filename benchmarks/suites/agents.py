@@ -75,11 +75,8 @@ def _simulations(size: int, rounds: int) -> tuple[float, float]:
     from ranvier.zoo import alphago_zero
 
     learner, rng, counts = alphago_zero.Learner(alphago_zero.Settings(size=size)), np.random.default_rng(0), [0, 0]
-    game, games, network = (
-        learner.game,
-        learner.games,
-        rv.compile(rv.no_grad()(lambda planes: learner.champion(planes))),
-    )
+    game, games, champion = learner.game, learner.games, learner.champion
+    network = rv.compile(rv.no_grad()(lambda planes: champion(planes)))
     for _ in range(size * size // 2):  # Into the middle game, where the rules cost most.
         games.play(learner.advise(rng, 2), is_lesson=True)
     planes = game.planes(games.positions, game.legal(games.positions))
