@@ -58,7 +58,7 @@ def learning_curves(
         everything = np.concatenate(list(shown.values()))
         if name == "accuracy":
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-        elif everything.max() > 20 * everything.min() > 0:
+        elif "score" not in name and everything.max() > 20 * everything.min() > 0:
             axes.set_yscale("log")
             axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_minor_formatter("")

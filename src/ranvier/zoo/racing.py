@@ -4,7 +4,6 @@ The tracks, the physics and the end of a lap are Gymnasium's. Its picture is not
 for every step, where we draw the track once and cut each view out of that map.
 """
 
-import io
 import math
 import os
 from collections.abc import Callable, Sequence
