@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw
 
 from ranvier.core.extras import require
 from ranvier.core.graph import Array
+from ranvier.report.film import webp
 from ranvier.vision.recordings import FRAME_SIZE, WHOLE, Window
 
 # The part of Gymnasium's picture with the road ahead, and none of the car or the dashboard.
@@ -141,11 +142,7 @@ def film(lap: Lap, outputs: Callable[[Array], Array]) -> bytes:
     track = Track(lap.seed)
     ground, frames = track.map("RGB"), np.array([track.camera(pose) for pose in lap.poses])
     stills = [_still(track, ground, *moment) for moment in zip(lap.poses, frames, outputs(frames))]
-    webp = io.BytesIO()
-    stills[0].save(
-        webp, "webp", save_all=True, append_images=stills[1:], duration=1000 // FRAMES_A_SECOND, method=0, quality=50
-    )
-    return webp.getvalue()
+    return webp(stills, FRAMES_A_SECOND, quality=50)
 
 
 def _still(track: Track, ground: Image.Image, pose: Pose, frame: Array, outputs: Sequence[float]) -> Image.Image:
