@@ -6,30 +6,20 @@ import numpy as np
 import pytest
 
 import ranvier as rv
-import ranvier.nn.functional as F
 from ranvier import data, nn, optim
 from ranvier.cli import main
 from ranvier.core.cell import Resident
 from ranvier.estimators import NeuralClassifier
 from ranvier.zoo.lenet5 import LeNet5, rbf_loss
 from tests.nn.models import MODELS, dcgan, lstm, mlp, resnet
+from tests.runtime.test_same_as_eager import trainer as wrapped_trainer
 
 XLA = "cuda" if rv.cuda.is_available() else "xla"
 without_a_gpu = pytest.mark.skipif(rv.cuda.is_available(), reason="This computer has a GPU.")
 
 
 def trainer(model, **options):
-    optimizer = optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
-
-    @rv.compile(**options)
-    def step(x, y):
-        optimizer.zero_grad()
-        loss = F.cross_entropy(model(x), y)
-        loss.backward()
-        optimizer.step()
-        return loss
-
-    return step
+    return wrapped_trainer(rv.compile(**options), model, optim.SGD(model.parameters(), lr=0.1, momentum=0.9))
 
 
 def batch(rows=8):

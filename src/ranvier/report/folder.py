@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -93,6 +94,11 @@ class RunFolder(Generic[Settings]):
     @property
     def checkpoint(self) -> Path:
         return self.path / "checkpoint.safetensors"
+
+    @property
+    def resume_flags(self) -> str:
+        """What to add to the command to go on with this run."""
+        return f"--out {shlex.quote(str(self.path))} --resume"
 
     @property
     def recorded_settings(self) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """One run of a command that trains, from its seed to its folder of results."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -79,7 +78,7 @@ class Run(Generic[Settings]):
 
     @property
     def _how_to_resume(self) -> str:
-        return f"Go on with: --out {shlex.quote(str(self.folder.path))} --resume"
+        return f"Go on with: {self.folder.resume_flags}"
 
     @property
     def is_cut_short(self) -> bool:

@@ -95,7 +95,7 @@ def _trained(this: Run[Settings]) -> Word2Vec:
         if saved_at is not None:
             save(model, folder.model)
             folder.record("interrupted", history=model.history, metrics={})
-            interrupt.add_note(f"Saved in {folder.path}. Go on with: --out {shlex.quote(str(folder.path))} --resume")
+            interrupt.add_note(f"Saved in {folder.path}. Go on with: {folder.resume_flags}")
         raise
     save(model, folder.model)
     return model

@@ -1,7 +1,6 @@
 """`ranvier train FILE`: say how the table was understood, train, test, and fill the run folder."""
 
 import json
-import shlex
 import warnings
 from pathlib import Path
 from typing import Any
@@ -92,7 +91,7 @@ class _Training:
             if hasattr(model.estimator, "history_"):
                 self.keep(model)
             self.record("interrupted")
-            interrupt.add_note(f"Go on with: ranvier train --out {shlex.quote(str(folder.path))} --resume")
+            interrupt.add_note(f"Go on with: ranvier train {folder.resume_flags}")
             raise
         self.remarks = [str(warning.message) for warning in caught[:1]]
         return model
