@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit
 
 from ranvier.classic.embeddings.rows import add, dot, load, store, zeros
+from ranvier.classic.native import native_in_order
 from ranvier.classic.prefetch import prefetch
 from ranvier.core.graph import Array
 
@@ -20,7 +21,7 @@ _CURVES = np.stack([np.logaddexp(0, -_SCORES), 1 / (1 + np.exp(_SCORES))], 1).as
 _AHEAD = 2  # Centres.
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@native_in_order
 def learn(
     inputs: Array,
     outputs: Array,

@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from ranvier.classic.native import native_in_order
 from ranvier.core.graph import Array
 
 _ONE = 1 << 31  # Chances are whole numbers out of this.
@@ -55,7 +56,7 @@ def _random(state: np.uint64) -> tuple[np.uint64, np.int64, np.int64]:
     return state, np.int64(bits >> np.uint64(33)), np.int64(bits ^ (bits >> np.uint64(31))) & (_ONE - 1)
 
 
-@njit(nogil=True, cache=True)
+@native_in_order
 def _draw(
     tokens: Array,
     first: int,

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from ranvier.classic.graphs.inputs import Weight, as_graph
+from ranvier.classic.native import native_in_order
 from ranvier.classic.prefetch import prefetch
 from ranvier.core.graph import Array
 
@@ -75,7 +75,7 @@ class Chain:
         return sum(spread(lambda part: _gather(part[0], part[1], *given), self._parts))
 
 
-@njit(nogil=True, cache=True)
+@native_in_order
 def _gather(
     first: int,
     last: int,

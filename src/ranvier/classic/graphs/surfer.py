@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from ranvier.classic.graphs.chain import Chain
 from ranvier.classic.graphs.inputs import Weight
 from ranvier.classic.graphs.ranks import Ranks
+from ranvier.classic.native import native_in_order
 from ranvier.core.graph import Array
 
 _STEPS_A_CALL = 1 << 17
@@ -41,7 +41,7 @@ def random_surfer(
     return Ranks(nodes, visits / steps)
 
 
-@njit(nogil=True, cache=True)
+@native_in_order
 def _walk(node: int, starts: Array, targets: Array, totals: Array, alpha: float, draws: Array, visits: Array) -> int:
     dangling, teleport = len(visits), len(visits) + 1
     for step in range(len(draws)):

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
+from ranvier.classic.native import native_in_order
 from ranvier.classic.prefetch import prefetch
 from ranvier.core.graph import Array
 
@@ -63,7 +64,7 @@ def _eight_bytes(_: Any, text: Any, start: Any) -> Any:
     return types.uint64(text, types.intp), generate
 
 
-@njit(nogil=True, cache=True)
+@native_in_order
 def _hash(text: Array, starts: Array, ends: Array, keys: Array) -> None:
     """Every step can be undone, so names of up to eight bytes have keys of their own."""
     for name in range(len(starts)):
@@ -76,7 +77,7 @@ def _hash(text: Array, starts: Array, ends: Array, keys: Array) -> None:
         keys[name] = key
 
 
-@njit(nogil=True, cache=True)
+@native_in_order
 def _look_up(
     text: Array,
     starts: Array,
