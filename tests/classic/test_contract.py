@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
 import ranvier as rv
@@ -54,6 +55,24 @@ def test_sparse_rows_train_as_dense_ones_do_even_with_entries_stored_twice(model
     expected = clone(model).fit(x, y).decision_function(x + 0.1)
     np.testing.assert_allclose(clone(model).fit(halves, y).decision_function(x + 0.1), expected, atol=1e-6)
     assert halves.nnz == 2 * whole.nnz
+
+
+@pytest.mark.parametrize("model", CLASSIFIERS, ids=repr)
+@pytest.mark.parametrize(("columns", "starts"), [([0, 3], [0, 1, 2]), ([0, -1], [0, 1, 2]), ([0, 1], [0, 9, 2])])
+def test_a_sparse_matrix_with_entries_outside_it_never_reaches_native_code(model, columns, starts):
+    x, fitted = sparse.csr_array(([1.0, 1.0], columns, starts), (2, 3)), clone(model).fit(np.eye(3), [0, 1, 1])
+    for use in fitted.predict, lambda x: clone(model).fit(x, [0, 1]):
+        with pytest.raises(ValueError, match=r"has 3 columns|indptr"):
+            use(x)
+
+
+@pytest.mark.parametrize("model", CLASSIFIERS, ids=repr)
+def test_a_fit_that_fails_does_not_leave_the_last_model_with_its_shapes(model):
+    model, wider = clone(model).fit(sparse.eye_array(40), [0, 1] * 20), sparse.eye_array(4000)
+    with pytest.raises(ValueError, match="one class"):
+        model.fit(wider, [0] * 4000)
+    with pytest.raises(NotFittedError):
+        model.predict(wider)
 
 
 def test_a_name_loads_only_the_libraries_that_it_needs():

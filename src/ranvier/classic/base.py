@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
@@ -19,26 +20,42 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _training_data(self, x: Any, y: Any) -> tuple[Matrix, Array]:
         """The rows, and each label's place in `classes_`."""
         self._validate_params()
+        if self.__sklearn_is_fitted__():  # If this fit fails, the last one's weights must not meet its shapes.
+            del self.converged_
         x, y = validate_data(self, x, y, accept_sparse="csr", dtype=np.float64, order="C")
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"{type(self).__name__} needs two or more classes, but y holds one class: {y[0]}.")
-        return canonical(x), labels
+        return _checked(x), labels
 
     def _new_data(self, x: Any) -> Matrix:
-        check_is_fitted(self, "converged_")
-        return canonical(validate_data(self, x, accept_sparse="csr", dtype=np.float64, order="C", reset=False))
+        check_is_fitted(self)
+        return _checked(validate_data(self, x, accept_sparse="csr", dtype=np.float64, order="C", reset=False))
 
     def _finish(self, converged: bool, otherwise: str) -> None:
-        self.converged_ = bool(converged)
+        self.converged_: bool = bool(converged)
         if not converged:
             warnings.warn(f"{type(self).__name__} did not converge: {otherwise}", ConvergenceWarning, stacklevel=3)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "converged_" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _checked(x: Matrix) -> Matrix:
+    """SciPy takes a matrix's indices on trust, and so do native loops."""
+    if sparse.issparse(x) and len(x.indices):
+        least, most = x.indices.min(), x.indices.max()
+        if least < 0 or most >= x.shape[1]:
+            raise ValueError(f"X has {x.shape[1]:,} columns, but entries in columns from {least:,} to {most:,}.")
+        if (np.diff(x.indptr) < 0).any():
+            raise ValueError("X is not a valid sparse matrix: its indptr falls.")
+    return canonical(x)
 
 
 class LinearClassifier(Classifier):

@@ -11,7 +11,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ranvier.classic.base import LinearClassifier
-from ranvier.classic.rows import BURST, Matrix, Rows, add, dot, native, row_cost, squared_norms
+from ranvier.classic.native import native
+from ranvier.classic.rows import BURST, Matrix, Rows, add, dot, row_cost, squared_norms
 from ranvier.core.graph import Array
 
 ACTIVATIONS = ("sigmoid", "tanh", "linear")

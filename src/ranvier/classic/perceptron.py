@@ -8,7 +8,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
 from ranvier.classic.base import LinearClassifier
-from ranvier.classic.rows import BURST, Matrix, Rows, add, dense, dot, native, row_cost
+from ranvier.classic.native import native
+from ranvier.classic.rows import BURST, Matrix, Rows, add, dense, dot, row_cost
 from ranvier.core.graph import Array
 
 # Up to this many rows, the pocket tries every set of weights. Beyond, that would cost a pass for each mistake.

@@ -1,26 +1,17 @@
 """The rows of a dense or sparse matrix, in one form that native loops can read."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
-import numba
 import numpy as np
 from scipy import sparse
 
+from ranvier.classic.native import native
 from ranvier.core.graph import Array
 
 Matrix = Any  # A NumPy array or a SciPy CSR matrix, of float64.
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Python sees Ctrl-C only between native calls, so each one stops after about this many multiplications.
 BURST = 50_000_000
-
-
-def native(function: Function) -> Function:
-    """Compile with Numba. Sums may be reordered, so that they fill vectors; infinities keep their meaning."""
-    options: Any = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "forceinline": True}
-    compiled: Any = numba.njit(nogil=True, cache=True, **options)(function)
-    return compiled
 
 
 class Rows(NamedTuple):

@@ -10,7 +10,7 @@ from sklearn.datasets import load_breast_cancer, make_blobs, make_moons
 from sklearn.exceptions import ConvergenceWarning
 
 from ranvier.classic import SVM
-from ranvier.classic.svm import decomposition, hessian, workers
+from ranvier.classic.svm import decomposition, hessian, small, smo, workers
 
 
 def assert_optimal(model, x, y):
@@ -30,8 +30,9 @@ def assert_optimal(model, x, y):
     assert primal == pytest.approx(alpha.sum() - beta @ gram @ beta / 2, rel=1.1e-3)
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_random_problems_are_solved_to_optimality(seed):
+@pytest.mark.parametrize(("seed", "few_rows"), [*((n, 0) for n in range(24)), *((n, 1000) for n in range(1, 24, 2))])
+def test_random_problems_are_solved_to_optimality(seed, few_rows, monkeypatch):
+    monkeypatch.setattr(small, "MOST_ROWS", few_rows)
     generator = np.random.default_rng(seed)
     rows, width = int(10 ** generator.uniform(1, 2.9)), int(10 ** generator.uniform(0, 2.5))
     x = generator.normal(size=(rows, width))
@@ -64,13 +65,29 @@ def test_wide_rows_with_outsize_columns_are_solved(largest_factor, scale, monkey
 
 def test_more_support_vectors_than_a_working_set_holds_fit_in_the_cache_size():
     x, y = make_moons(3000, noise=0.4, random_state=0)
-    SVM().fit(x[:500], y[:500])
+    SVM().fit(x[:1100], y[:1100])
     tracemalloc.start()
     model = SVM(gamma=300, cache_size=4).fit(x, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 16e6  # The whole matrix is 72e6.
     assert_optimal(model, x, y)
+
+
+def test_a_small_problem_works_out_only_the_kernel_rows_that_it_needs(monkeypatch):
+    (x, y), grams = make_blobs(600, 5, centers=2, cluster_std=3, random_state=0), []
+    monkeypatch.setattr(small, "smo", lambda gram, *rest: grams.append(gram) or smo.smo(gram, *rest))
+    monkeypatch.delattr(decomposition, "KernelMatrix")
+    model = SVM(gamma=0.01).fit(x, y)
+    assert_optimal(model, x, y)
+    assert len(model.support_) <= grams[-1].is_known.sum() < 150
+
+
+@pytest.mark.parametrize("rows", [300, 900])
+def test_a_small_problem_that_is_slow_to_solve_goes_to_the_working_sets(rows, monkeypatch):
+    monkeypatch.setattr(small, "PATIENCE", 0.1)
+    x, y = make_moons(rows, noise=0.3, random_state=0)
+    assert_optimal(SVM(gamma=1).fit(x, y), x, y)
 
 
 def test_a_hard_margin_is_the_one_worked_out_by_hand():
@@ -131,6 +148,7 @@ def test_the_subgradient_method_reaches_the_optimum_of_the_dual():
 
 @pytest.mark.parametrize("classes", [2, 5])
 def test_the_number_of_threads_changes_no_bit(classes, monkeypatch):
+    monkeypatch.setattr(small, "MOST_ROWS", 0)
     x, y = make_blobs(1500, 3, centers=classes, cluster_std=6, random_state=0)
     scores = []
     for threads in 1, 3:

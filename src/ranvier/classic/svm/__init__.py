@@ -1,4 +1,4 @@
-"""Support vector machines. `problem` states what is solved; `decomposition`, `linear` and `subgradient` solve it."""
+"""Support vector machines. `problem` is solved by `small`, `decomposition`, `linear` or `subgradient`."""
 
 from ranvier.classic.svm.estimator import SVM
 

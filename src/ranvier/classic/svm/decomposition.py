@@ -10,11 +10,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ranvier.classic.rows import BURST
+from ranvier.classic.svm import small
 from ranvier.classic.svm.kernels import Kernel, Points
 from ranvier.classic.svm.matrix import KernelMatrix
 from ranvier.classic.svm.newton import Newton
 from ranvier.classic.svm.problem import Problem, Solution, extremes
-from ranvier.classic.svm.smo import smo
+from ranvier.classic.svm.smo import Gram, smo
 from ranvier.classic.svm.workers import Workers
 from ranvier.core.graph import Array
 
@@ -24,6 +25,8 @@ REDUCTION = 0.1  # Of the violation, in one working set. More would be undone by
 
 
 def solve(problem: Problem, kernel: Kernel, points: Points, megabytes: float, workers: Workers) -> Solution:
+    if kernel.kind == "rbf" and (answer := small.solve(problem, points, kernel.gamma)):
+        return answer
     rows, room = len(points), int(megabytes * 2**20 / 8)
     largest = int(np.clip(math.sqrt(room / 4), SMALLEST_SET, LARGEST_SET))
     matrix = KernelMatrix(kernel, points, 0 if rows <= SMALLEST_SET else room * 3 // 4 + 1, workers)
@@ -92,10 +95,11 @@ def _optimise(
     rows, (low, high), beta, residuals, steps = len(old), box, old.copy(), residuals.copy(), 0
     # About as many steps as take the time that Newton's method would.
     patience = int(min(max_steps, 20 * rows + rows**2 // 20 + 3_000_000 // (rows + 50)))
+    whole = Gram.whole(gram)
     while steps < patience:
         workers.check()
         burst = min(patience - steps, BURST // rows)
-        steps += (taken := smo(gram, residuals, beta, low, high, aim, burst))
+        steps += (taken := smo(whole, residuals, beta, low, high, aim, burst))
         if taken < burst:
             return beta, steps, False
     if steps >= max_steps or not is_definite:

@@ -103,7 +103,9 @@ class SVM(Classifier):
         weights = _check_sample_weight(sample_weight, x, dtype=np.float64, ensure_non_negative=True)
         labels, factors = self._weigh(labels, weights)
         self._kernel = self.kernel, self._chosen_gamma(x, weights), int(self.degree), float(self.coef0)
-        seed = check_random_state(0 if self.random_state is None else self.random_state).randint(2**31 - 1)
+        seed = 0
+        if self.probability or self.solver == "subgradient":
+            seed = check_random_state(self.random_state or 0).randint(2**31 - 1)
         if self.kernel == "linear":
             trainer = linear_trainer(x, seed if self.solver == "subgradient" else None)
         else:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ranvier.classic.rows import BURST, Matrix, Rows, dense, native, row_cost, squared_norms
+from ranvier.classic.native import native
+from ranvier.classic.rows import BURST, Matrix, Rows, dense, row_cost, squared_norms
 from ranvier.classic.svm.workers import spans
 from ranvier.core.graph import Array
 
@@ -130,11 +131,11 @@ def _gaussian(dots: Array, norms_of_a: Array, norms_of_b: Array, gamma: float) -
     for row in range(len(dots)):
         out, norm = dots[row], norms_of_a[row]
         for column in range(len(out)):
-            out[column] = _decay(gamma * (norm + norms_of_b[column] - 2 * out[column]))
+            out[column] = decay(gamma * (norm + norms_of_b[column] - 2 * out[column]))
 
 
 @native
-def _decay(x: float) -> float:
+def decay(x: float) -> float:
     """exp(-x) for x >= 0, to 1e-15. Unlike the C library's, it is plain arithmetic, so loops over it are vectorised."""
     x = x if x < 400 else 400.0  # Products of anything smaller would be subnormal, and slow.
     halvings = np.int32(x * 1.4426950408889634 + 0.5)

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ranvier.classic.rows import Matrix, Rows, add, native
+from ranvier.classic.native import native
+from ranvier.classic.rows import Matrix, Rows, add
 from ranvier.classic.svm.hessian import Hessian
 from ranvier.classic.svm.workers import Workers
 from ranvier.core.graph import Array

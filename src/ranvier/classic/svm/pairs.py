@@ -3,6 +3,8 @@
 As in LIBSVM, a positive score is a vote for the first class of the pair, unless there are only two classes.
 """
 
+from functools import cache
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
@@ -10,6 +12,7 @@ from scipy.special import expit, log_expit
 from ranvier.core.graph import Array
 
 
+@cache
 def rivals(classes: int) -> tuple[Array, Array]:
     """For each pair, the class that a positive score votes for, and the other."""
     first, second = np.triu_indices(classes, 1)

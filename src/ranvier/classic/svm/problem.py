@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ranvier.classic.native import native
 from ranvier.core.graph import Array
 
 FINEST = 1e-10  # No violation below this is chased.
@@ -55,25 +56,44 @@ class Problem:
         return min(self.aim, max(closing, FINEST), solution.violation) * 0.6
 
     def assess(self, beta: Array, sums: Array, steps: int, weights: Array | None = None) -> Solution:
-        residuals = self.signs - sums
-        top, bottom = extremes(residuals, beta, self.low, self.high)
-        inside = residuals[(self.low < beta) & (beta < self.high)]
-        intercept = float(inside.mean() if len(inside) else (top + bottom) / 2)
-        squared_norm = float(beta @ sums if weights is None else weights @ weights)
-        costs, slacks = self.high - self.low, np.maximum(self.signs * (residuals - intercept), 0)
+        violation, intercept, norm, gain, loss, slack = _figures(self.signs, sums, beta, self.low, self.high)
+        squared_norm = norm if weights is None else float(weights @ weights)
         if self.is_hard:
             # Stretching w until no row has slack gives a feasible point, and so a bound.
-            objective, margin = squared_norm / 2, 1 - slacks[costs > 0].max()
-            bound = objective / margin**2 if margin > 0 else math.inf
+            objective = squared_norm / 2
+            bound = objective / (1 - slack) ** 2 if slack < 1 else math.inf
         else:
-            objective = bound = squared_norm / 2 + float(costs @ slacks)
-        gap = max(bound - float(self.signs @ beta - squared_norm / 2), 0.0)
-        return Solution(beta, sums, intercept, squared_norm, objective, gap, max(top - bottom, 0.0), steps, weights)
+            objective = bound = squared_norm / 2 + loss
+        gap, violation = max(bound - (gain - squared_norm / 2), 0.0), violation if math.isfinite(norm) else math.inf
+        return Solution(beta, sums, intercept, squared_norm, objective, gap, violation, steps, weights)
 
 
+@native
+def _figures(signs: Array, sums: Array, beta: Array, low: Array, high: Array) -> tuple[float, ...]:
+    """The violation, the intercept, β·Kβ, y·β, the cost of all slack, and the largest slack that has a cost."""
+    residuals = np.empty(len(beta))
+    inside = total = norm = gain = loss = largest = 0.0
+    for row in range(len(beta)):
+        residuals[row] = signs[row] - sums[row]
+        is_inside = (low[row] < beta[row]) & (beta[row] < high[row])
+        inside, total = inside + is_inside, total + (residuals[row] if is_inside else 0.0)
+        norm, gain = norm + beta[row] * sums[row], gain + beta[row] * signs[row]
+    top, bottom = extremes(residuals, beta, low, high)
+    intercept = total / inside if inside else (top + bottom) / 2
+    for row in range(len(beta)):
+        slack = max(signs[row] * (residuals[row] - intercept), 0.0) if low[row] < high[row] else 0.0
+        loss, largest = loss + (high[row] - low[row]) * slack, max(largest, slack)
+    return max(top - bottom, 0.0), intercept, norm, gain, loss, largest
+
+
+@native
 def extremes(residuals: Array, beta: Array, low: Array, high: Array) -> tuple[float, float]:
     """The largest residual whose β can rise, and the least whose β can fall. At the optimum they do not cross."""
-    return float(np.where(beta < high, residuals, -np.inf).max()), float(np.where(beta > low, residuals, np.inf).min())
+    top, bottom = -math.inf, math.inf
+    for row in range(len(beta)):
+        top = max(top, residuals[row] if beta[row] < high[row] else -math.inf)
+        bottom = min(bottom, residuals[row] if beta[row] > low[row] else math.inf)
+    return top, bottom
 
 
 def balanced(beta: Array, low: Array, high: Array) -> Array:

@@ -3,9 +3,12 @@
 Each step moves the pair of rows chosen by the second-order rule of Fan, Chen and Lin, 2005.
 """
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
-from ranvier.classic.rows import native
+from ranvier.classic.native import native
+from ranvier.classic.svm.kernels import decay
 from ranvier.core.graph import Array
 
 # Positive floats are ordered as their bits are. With a row's number in the last bits, finding the row with the largest
@@ -13,19 +16,32 @@ from ranvier.core.graph import Array
 ROW_BITS = 0xFFFF
 
 
+class Gram(NamedTuple):
+    """A kernel matrix. A row that is not yet known is the RBF kernel's, and is worked out when first needed."""
+
+    values: Array
+    diagonal: Array
+    is_known: Array
+    features: Array  # (features, rows)
+    gamma: float
+
+    @classmethod
+    def whole(cls, values: Array) -> Self:
+        return cls(values, values.diagonal().copy(), np.ones(len(values), bool), np.empty((0, 0)), 0.0)
+
+
 @native
-def smo(gram: Array, residuals: Array, beta: Array, low: Array, high: Array, aim: float, max_steps: int) -> int:
+def smo(gram: Gram, residuals: Array, beta: Array, low: Array, high: Array, aim: float, max_steps: int) -> int:
     """Improve `beta` and its `residuals` in place, until no violation exceeds `aim`. Returns the number of steps."""
-    rows = len(beta)
-    diagonal, no_rise, no_fall = np.empty(rows), np.empty(rows), np.empty(rows)  # The last two hold 0 or infinity.
+    rows, diagonal = len(beta), gram.diagonal
+    no_rise, no_fall = np.empty(rows), np.empty(rows)  # These hold 0 or infinity.
     up = 0
     for row in range(rows):
-        diagonal[row] = gram[row, row]
         no_rise[row], no_fall[row] = _barriers(beta[row], low[row], high[row])
         if residuals[row] - no_rise[row] > residuals[up] - no_rise[up]:
             up = row
     for steps in range(max_steps):
-        top, own, to_up = residuals[up] - no_rise[up], diagonal[up], gram[up]
+        top, own, to_up = residuals[up] - no_rise[up], diagonal[up], _row(gram, up)
         best = widest = 0
         for row in range(rows):
             slope = top - residuals[row] - no_fall[row]
@@ -34,7 +50,7 @@ def smo(gram: Array, residuals: Array, beta: Array, low: Array, high: Array, aim
         if widest <= _key(aim, 0):
             return steps
         down = best & ROW_BITS
-        to_down, rise, fall = gram[down], high[up] - beta[up], beta[down] - low[down]
+        to_down, rise, fall = _row(gram, down), high[up] - beta[up], beta[down] - low[down]
         step = min((top - residuals[down]) / _curvature(own, diagonal[down], to_up[down]), min(rise, fall))
         beta[up] = high[up] if step == rise else beta[up] + step
         beta[down] = low[down] if step == fall else beta[down] - step
@@ -47,6 +63,24 @@ def smo(gram: Array, residuals: Array, beta: Array, low: Array, high: Array, aim
             best = max(best, _key(residuals[row] - floor - no_rise[row], row))
         up = best & ROW_BITS
     return max_steps
+
+
+@native
+def _row(gram: Gram, row: int) -> Array:
+    out = gram.values[row]
+    if gram.is_known[row]:
+        return out
+    gram.is_known[row] = True
+    for other in range(len(out)):
+        out[other] = 0
+    for place in range(len(gram.features)):
+        feature = gram.features[place]
+        own = feature[row]
+        for other in range(len(out)):
+            out[other] += (own - feature[other]) ** 2
+    for other in range(len(out)):
+        out[other] = decay(gram.gamma * out[other])
+    return out
 
 
 @native
