@@ -1,10 +1,11 @@
 import json
+import os
 
 import numpy as np
 import pytest
 
 import ranvier as rv
-from ranvier.classic import WordVectors
+from ranvier.classic import Word2Vec, WordVectors
 from ranvier.classic.embeddings.trainer import Trainer
 from ranvier.cli import main
 
@@ -48,6 +49,29 @@ def test_saved_vectors_answer_questions(source, capsys):
     assert capsys.readouterr().out.split()[-3:] == ["2", "1", "1.000"]
     assert main(["word2vec", "similar", source, "gren"]) == 1
     assert "Did you mean 'green'" in capsys.readouterr().err
+
+
+def test_predict_and_evaluate_take_a_trained_model(capsys):
+    assert main(["predict", "run", "cat", "--top", "2"]) == 0
+    assert sorted(capsys.readouterr().out.split()[-4::2]) == ["cow", "dog"]
+    assert main(["evaluate", "run", "--similarities", "pairs"]) == 0
+    assert capsys.readouterr().out.split()[-3:] == ["2", "1", "1.000"]
+    rv.save(Word2Vec(), "untrained")
+    for command, message in [
+        ("predict run", "Name a word"),
+        ("predict untrained cat", "not a trained"),
+        ("evaluate untrained --similarities pairs", "not a trained"),
+    ]:
+        assert main(command.split()) == 1 and message in capsys.readouterr().err
+
+
+def test_vectors_may_come_through_a_pipe(capsys):
+    reading, writing = os.pipe()
+    os.write(writing, b"apple 1 0\npear 1 1\n")
+    os.close(writing)
+    assert main(["word2vec", "similar", f"/dev/fd/{reading}", "apple"]) == 0
+    os.close(reading)
+    assert capsys.readouterr().out.split()[-2:] == ["pear", "0.707"]
 
 
 @pytest.mark.parametrize("command", [["convert", "run", "v.txt"], ["map", "run", "cat", "red", "--out", "m.svg"]])

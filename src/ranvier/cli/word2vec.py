@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ranvier.classic.embeddings import Word2Vec, WordVectors
 from ranvier.classic.embeddings.settings import Settings
+from ranvier.cli.loading import load_model
 from ranvier.cli.parsing import call
-from ranvier.io import load
 from ranvier.report.table import Table, printable
 
 
@@ -80,7 +80,7 @@ def use(model: Word2Vec, /, *words: str, minus: tuple[str, ...] = (), top: int =
         minus: A word to subtract.
         top: How many words to list.
     """
-    _show_nearest(model.wv, words, minus, top)
+    _show_nearest(_vectors_of(model), words, minus, top)
 
 
 def evaluate(model: Word2Vec, /, *, analogies: Path | None = None, similarities: Path | None = None) -> None:
@@ -90,7 +90,7 @@ def evaluate(model: Word2Vec, /, *, analogies: Path | None = None, similarities:
         analogies: A file with four words a line.
         similarities: A file with two words and a rating a line.
     """
-    _show_scores(model.wv, analogies, similarities)
+    _show_scores(_vectors_of(model), analogies, similarities)
 
 
 def _show_scores(vectors: WordVectors, analogies: Path | None, similarities: Path | None) -> None:
@@ -103,19 +103,24 @@ def _show_scores(vectors: WordVectors, analogies: Path | None, similarities: Pat
 
 
 def _show_nearest(vectors: WordVectors, words: Sequence[str], minus: Sequence[str], top: int) -> None:
+    if not (words or minus):
+        raise ValueError("Name a word to find the neighbours of.")
     rows = [(str(word), f"{cosine:.3f}") for word, cosine in vectors.most_similar(words, minus, top)]
     print(Table(f"Nearest to {' - '.join([' + '.join(words), *minus])}", ("Word", "Cosine"), rows))
 
 
 def _loaded(path: Path) -> WordVectors:
-    path = path / "model.safetensors" if path.is_dir() else path
-    with path.open("rb") as file:
-        is_model = file.read(9)[4:] == b"\0\0\0\0{"  # The length of a safetensors header, and its first character.
-    if not is_model:
-        return WordVectors.load_word2vec_format(path)
-    model = load(path)
+    path = path.expanduser()
+    is_model = path.is_dir()
+    if path.is_file():  # What is read from a pipe would be lost.
+        with path.open("rb") as file:
+            is_model = file.read(9)[4:] == b"\0\0\0\0{"  # The length of a safetensors header, and its first character.
+    return _vectors_of(load_model(path)) if is_model else WordVectors.load_word2vec_format(path)
+
+
+def _vectors_of(model: object) -> WordVectors:
     if not (isinstance(model, Word2Vec) and model.is_fitted):
-        raise ValueError(f"{path} does not hold a trained Word2Vec. Make one with: ranvier word2vec TEXT")
+        raise ValueError("That model is not a trained Word2Vec. Make one with: ranvier word2vec TEXT")
     return model.wv
 
 

@@ -165,11 +165,22 @@ def test_ctrl_c_stops_the_threads_and_loses_nothing():
         (["a b"] * 9, {"epochs": 2.5}, "whole number"),
         (["a b"] * 9, {"max_final_vocab": 1}, "2 or more"),
         (["a b c d"] * 99, {"alpha": 1e30}, "Lower alpha"),
+        (topics(300), {"alpha": 0.8, "epochs": 1}, "Lower alpha"),  # Its values stay finite.
     ],
 )
 def test_what_cannot_be_learnt_is_refused(corpus, settings, message):
     with pytest.raises(ValueError, match=message):
         trained(corpus, **settings)
+
+
+def test_lines_of_bytes_are_not_taken_for_lists_of_numbers():
+    with pytest.raises(TypeError, match="list of words"):
+        trained([b"a b"] * 9)
+
+
+def test_a_corpus_in_which_no_kept_words_meet_says_so():
+    with pytest.warns(UserWarning, match="Nothing was learnt"):
+        trained([f"{word} rare{n}{word}" for n in range(9) for word in "ab"])
 
 
 def test_a_misplaced_attribute_is_explained():

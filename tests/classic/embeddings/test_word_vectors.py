@@ -43,6 +43,7 @@ def test_glove_and_windows_files_are_read(tmp_path, text):
         (b"2 2\na 1 2\nb 3 4 5\n", "'b' .* it has 3"),
         (b"1 2\na 1,5 2\n", "1,5"),
         (b"1 2\na 1e99 nan\n", "not finite"),
+        (b"1 2\na 1 -1e30\n", "beyond 1e16"),
         (b"1 2\ncaf\xe9 1 2\n", "not UTF-8"),
     ],
 )
@@ -63,6 +64,18 @@ def test_a_binary_file_cut_anywhere_is_refused(tmp_path):
         path.write_bytes(data[:length])
         with pytest.raises(ValueError, match=r"v\.bin"):
             WordVectors.load_word2vec_format(path)
+
+
+@pytest.mark.parametrize("name", ["v.txt", "v.bin"])
+def test_long_words_and_control_characters_come_back(tmp_path, name):
+    WordVectors(words := ["\x1b[0m", "x" * 20_000], OURS.vectors[:2]).save_word2vec_format(tmp_path / name)
+    found = WordVectors.load_word2vec_format(tmp_path / name)
+    assert found.index_to_key == words and (found.vectors == OURS.vectors[:2]).all()
+
+
+def test_a_name_that_could_not_be_read_back_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"\.gz"):
+        OURS.save_word2vec_format(tmp_path / "v.zip")
 
 
 def test_a_word_with_a_space_is_not_written(tmp_path):
@@ -101,3 +114,8 @@ def test_the_map_labels_each_word_as_plain_text(tmp_path):
     figure = OURS.plot(["$x$", "café", "w1"], tmp_path / "map.png")
     labels = {text.get_text(): text for text in figure.axes[0].texts}
     assert {"$x$", "café", "w1"} < labels.keys() and not labels["$x$"].get_parse_math()
+
+
+def test_many_words_in_one_place_still_get_a_map(tmp_path):
+    words = np.array([f"w{n}" for n in range(41)])
+    assert len(WordVectors(words, np.zeros((41, 3))).plot(words, tmp_path / "map.svg").axes[0].texts) == 42

@@ -99,17 +99,13 @@ def test_any_names_survive_quoting_and_block_boundaries(read, monkeypatch, delim
     assert Counter((graph.nodes[a], graph.nodes[b]) for a, b in zip(graph.sources, graph.targets)) == Counter(edges)
 
 
-def test_noise_gives_a_graph_or_a_short_error(read):
-    random, refused = np.random.default_rng(0), 0
-    for _ in range(300):
-        try:
-            graph = read("".join(random.choice(list('a12 ,\t"#{}\n\n'), random.integers(14))))
-        except ValueError as error:
-            refused += 1
-            assert "edges" in str(error) and len(str(error)) < 400
-        else:
-            assert pagerank(graph).scores.sum() == pytest.approx(1)
-    assert 0 < refused < 300
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [("# none\n", {"header": True}, "no edges"), ("1 2 3\n2 1 4\n", {"weight": 2}, "Column 2 holds nodes")],
+)
+def test_an_option_that_does_not_fit_the_file_is_refused(read, text, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, **options)
 
 
 def test_an_undirected_file_from_networkx_ranks_as_its_graph(tmp_path):

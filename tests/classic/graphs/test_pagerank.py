@@ -107,6 +107,7 @@ def test_ranks_read_like_a_dict():
         (EDGES, {"dangling": ["a"]}, "dict of weights"),
         ([("a", "b", -1)], {}, "'a' to 'b' has -1"),
         ([("a", "b", float("nan"))], {}, "has nan"),
+        (pd.DataFrame({"from": [1, 2, 2], "to": [2, 1, 3]}), {"weight": 1}, "holds nodes"),
         (["ab"], {}, "An edge is"),
         ([[0, 1, 1], [1, 0, 0], [0, 1, 0]], {}, "a matrix or edges"),
         (scipy.sparse.eye_array(2, 3), {}, "square"),
@@ -120,7 +121,18 @@ def test_bad_input_is_named(graph, options, message):
 
 def test_links_outside_the_nodes_never_reach_native_code():
     with pytest.raises(ValueError, match="places among"):
-        Graph.from_links("ab", np.array([0]), np.array([2]))
+        Graph.from_links("ab", [0], [2])
+    with pytest.raises(ValueError, match="from_links"):
+        Graph("ab", np.array([0, 0, 1]), np.array([2]), np.array([1, 0]), None)
+    graph = Graph.from_links(nodes := ["a", "b"], [0, 1], [1, 0], [1, 2])
+    nodes.append("c")
+    with pytest.raises(ValueError, match="from_links"):
+        pagerank(graph)
+
+
+def test_only_the_ratios_of_a_nodes_own_weights_matter():
+    scaled = [(a, b, weight * {"a": 1e300, "b": 1, "c": 1e-300}[a]) for a, b, weight in EDGES]
+    assert distance(pagerank(scaled), pagerank(EDGES)) < 1e-12
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -113,7 +113,7 @@ class Corpus:
 
     def _listed(self, sentences: Iterable[Sequence[str]]) -> Iterator[Array]:
         def ended(sentence: Sequence[str]) -> Iterable[str]:
-            if isinstance(sentence, str | os.PathLike):
+            if isinstance(sentence, str | bytes | os.PathLike):
                 raise TypeError(f"Expected every sentence to be a list of words, but got {str(sentence)[:40]!r}.")
             return itertools.chain(sentence, [_END])
 

@@ -12,6 +12,7 @@ from ranvier.core.graph import Array
 from ranvier.report.table import Table, Tabular
 
 _SCORES_AT_ONCE = 1 << 22
+_RATED_PAIR = re.compile(r"([^\s,;]+)[\s,;]+([^\s,;]+)[\s,;]+(-?(?:\d*[.,])?\d+)")
 
 
 def lengths(vectors: Array) -> Array:
@@ -73,7 +74,7 @@ def read_analogies(file: File) -> list[tuple[str, list[str]]]:
 def read_similarities(file: File) -> list[tuple[str, str, float]]:
     pairs = []
     for place, (number, line) in enumerate(_lines(file)):
-        if match := re.fullmatch(r"([^\s,;]+)[\s,;]+([^\s,;]+)[\s,;]+(-?\d*[.,]?\d+)", line.replace('"', "").lower()):
+        if match := _RATED_PAIR.fullmatch(line.replace('"', "").lower()):
             pairs.append((match[1], match[2], float(match[3].replace(",", "."))))
         elif place:  # The first may be a header.
             raise ValueError(f"Line {number} of {file}, {line[:60]!r}, should be two words and a number.")

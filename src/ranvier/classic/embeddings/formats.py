@@ -18,8 +18,10 @@ from ranvier.core.graph import Array
 from ranvier.io.atomic import replacing
 
 _MOST_DIMENSIONS = 20_000
+_LARGEST = 1e16  # The squares of larger values could overflow in a sum.
 _LONGEST_LINE = 1 << 20  # Bytes.
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_NUMBERS = re.compile(rb"[-+.\deE ]{4,}")  # Fewer could be the start of a float32 that has a line's end in it.
 
 Entries = Iterator[tuple[str, bytes]]
 
@@ -27,8 +29,12 @@ Entries = Iterator[tuple[str, bytes]]
 def write(file: File, words: Sequence[str], vectors: Array, binary: bool | None) -> None:
     for word in words:
         if not re.fullmatch(r"\S+", str(word), re.ASCII):
-            raise ValueError(f"The word2vec formats cannot hold {word!r}, as a space ends a word. Use rv.save.")
+            raise ValueError(
+                f"The word2vec formats cannot hold {word!r}, as a space ends a word. Save the model instead."
+            )
     path = Path(file)
+    if path.suffix.lower() == ".zip":
+        raise ValueError(f"Cannot write {file} as a zip file. To compress it, end its name in .gz, .bz2 or .xz.")
     binary = ".bin" in path.suffixes if binary is None else binary
     numbers = b" ".join([b"%.9g"] * vectors.shape[1])  # Enough digits to give the same float32 back.
     with replacing(file) as temporary, OPENERS.get(path.suffix.lower(), open)(temporary, "wb") as stream:
@@ -40,6 +46,8 @@ def write(file: File, words: Sequence[str], vectors: Array, binary: bool | None)
 
 def read(file: File, binary: bool | None, limit: int | None) -> tuple[list[str], Array]:
     """Of a word that occurs twice, the first vector is kept."""
+    if limit is not None and limit < 0:
+        raise ValueError(f"limit must be 0 or more, or None for all the words, but got {limit}.")
     words: dict[str, None] = {}
     values, found = bytearray(), 0
     with opened(file) as stream:
@@ -53,8 +61,9 @@ def read(file: File, binary: bool | None, limit: int | None) -> tuple[list[str],
         advice = "It is cut short." if found < count else "Correct its first line."
         raise ValueError(f"{file} should hold {count:,} words, but has {found:,}. {advice}")
     vectors = np.frombuffer(values, "<f4").reshape(len(words), size)
-    for row in np.flatnonzero(~np.isfinite(vectors).all(1))[:1]:
-        raise ValueError(f"In {file}, the vector of {list(words)[row][:40]!r} holds a value that is not finite.")
+    for row in np.flatnonzero(~(np.maximum(vectors.max(1), -vectors.min(1)) < _LARGEST))[:1]:
+        word = list(words)[row][:40]
+        raise ValueError(f"In {file}, the vector of {word!r} holds a value that is not finite, or is beyond 1e16.")
     return list(words), vectors
 
 
@@ -66,7 +75,9 @@ def _contents(stream: IO[bytes], file: File, binary: bool | None) -> tuple[int |
     first = re.split(rb"[\r\n]", body.lstrip(), maxsplit=1)[0].split()
     count, size = (int(header[1]), int(header[2])) if header else (None, len(first) - 1)
     if binary is None:
-        binary = bool(_CONTROL.search(body[:4096])) or not b"".join(first[1:][-size:]).isascii()
+        numbers = b" ".join(first[1:][-size:])
+        is_text = len(first) > size and _NUMBERS.fullmatch(numbers)  # Then a control character is part of a word.
+        binary = not is_text and bool(_CONTROL.search(body[:4096]) or not numbers.isascii())
     if not 1 <= size <= _MOST_DIMENSIONS or (binary and not header):
         raise ValueError(
             f"{file} is not a file of word vectors in UTF-8. It should begin with the number of words and the size of "
@@ -77,7 +88,7 @@ def _contents(stream: IO[bytes], file: File, binary: bool | None) -> tuple[int |
 
 
 def _binary_entries(chunks: Iterator[bytes], size: int, file: File) -> Entries:
-    entry, rest = re.compile(rb"\n?([^ \n]{1,10000}) (.{%d})" % (4 * size), re.DOTALL), b""
+    entry, rest = re.compile(rb"\n?([^ \n]+) (.{%d})" % (4 * size), re.DOTALL), b""
     for chunk in chunks:
         data, end = rest + chunk, 0
         while match := entry.match(data, end):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import KW_ONLY, InitVar, dataclass
 from numbers import Integral
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _RANGES = {"vector_size": (1, 2048), "window": (1, 1000), "negative": (1, 1000), "seed": (0, math.inf)}
 _RANGES |= dict.fromkeys(["min_count", "epochs", "workers"], (1, math.inf)) | {"max_final_vocab": (2, math.inf)}
+_DIVERGED = 1e4  # Sound vectors hold values of about 1.
 
 
 @dataclass
@@ -132,6 +134,9 @@ class Word2Vec:
             finally:
                 self.wv.vectors = np.ascontiguousarray(self.wv.vectors)
                 self.history.seconds += time.monotonic() - began
+        if not (self.history.stopped or self.outputs.any()):
+            advice = "Give more text, lower min_count or raise sample."
+            warnings.warn(f"Nothing was learnt, since no two words that were kept met. {advice}", stacklevel=2)
         return self
 
     @property
@@ -170,8 +175,8 @@ class Word2Vec:
                 if callback:
                     callback(self)
                 has_ended = trainer.run_epoch(progress, deadline)
-                if not np.isfinite(self.wv.vectors).all():
-                    raise DivergenceError(f"The vectors overflowed in epoch {self.place.epoch + 1}. Lower alpha.")
+                if not max(self.wv.vectors.max(), -self.wv.vectors.min()) < _DIVERGED:
+                    raise DivergenceError(f"The vectors diverged in epoch {self.place.epoch + 1}. Lower alpha.")
                 history.add({"epoch": trainer.epochs_done, "loss": trainer.loss()})
                 progress.epoch_ended(history.last)
                 if has_ended:

@@ -25,8 +25,9 @@ _MOST_FOR_PCA = 40
 @styled
 def draw(vectors: WordVectors, words: Sequence[str] | None = None, figure: Figure | None = None) -> Figure:
     """A few words go on their principal plane, which keeps analogies parallel. More go by t-SNE, which keeps groups."""
-    chosen = words or vectors.index_to_key[: _GRAMMAR + _COMMON][-_COMMON:]
-    places = list(dict.fromkeys(map(vectors.place_of, [chosen] if isinstance(chosen, str) else chosen)))
+    asked = [words] if isinstance(words, str) else [] if words is None else list(words)
+    chosen = asked or vectors.index_to_key[: _GRAMMAR + _COMMON][-_COMMON:]
+    places = list(dict.fromkeys(map(vectors.place_of, chosen)))
     if len(places) < 2:
         raise ValueError("A map needs at least two words.")
     points, method = _flattened(unit(vectors.vectors[places]))
@@ -51,13 +52,13 @@ def draw(vectors: WordVectors, words: Sequence[str] | None = None, figure: Figur
                 taken.append(box)
                 break
         else:
-            label.set_visible(bool(words))  # A word that was asked for is shown even if it is crowded.
+            label.set_visible(bool(asked))  # A word that was asked for is shown even if it is crowded.
     return figure
 
 
 def _flattened(vectors: Array) -> tuple[Array, str]:
     centred = np.pad(vectors - vectors.mean(0), ((0, 0), (0, 1)))  # Even one dimension then has a plane.
-    if len(vectors) > _MOST_FOR_PCA:
+    if len(vectors) > _MOST_FOR_PCA and centred.std(0).max() > 1e-5:  # t-SNE crashes on points that all coincide.
         from sklearn.manifold import TSNE
 
         return TSNE(perplexity=15, max_iter=500, random_state=0).fit_transform(centred), "t-SNE"

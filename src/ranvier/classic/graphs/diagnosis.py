@@ -69,8 +69,10 @@ def diagnose_chain(G: Any, weight: Weight = "weight") -> Diagnosis:
     is_closed = np.zeros(count, bool)
     is_closed[component[sources]] = True
     is_closed[component[sources[component[sources] != component[targets]]]] = False
-    members = np.split(np.argsort(component, kind="stable"), np.bincount(component).cumsum()[:-1])
-    closed = sorted(np.flatnonzero(is_closed), key=lambda group: (-len(members[group]), members[group][0]))
+    members: dict[int, list[int]] = {}
+    for node in np.flatnonzero(is_closed[component]).tolist():
+        members.setdefault(component[node], []).append(node)
+    closed = sorted(members, key=lambda group: -len(members[group]))
 
     # Number each node by its distance from a root. The period divides the amount by which any link breaks the count.
     periods, inside = np.zeros(count, np.int64), is_closed[component[sources]]

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from ranvier.classic.graphs.graph import Graph
 from ranvier.classic.graphs.layout import SPACES, Layout
+from ranvier.classic.native import native_in_order
 from ranvier.classic.text.files import File, blocks
 from ranvier.classic.text.lexicon import Lexicon
 from ranvier.core.graph import Array
 
 _SAMPLE = 200  # Lines that the layout is judged from.
 _NEWLINE, _TAB, _SPACE, _QUOTE, _HASH = b'\n\t "#'
-_ATTRIBUTES = re.compile(r"(?<=[ \t,;])\{(?:'.*)?\}$", re.MULTILINE)  # As NetworkX writes them after each edge.
+_ATTRIBUTES = re.compile(r"(?<=[ \t,;])\{(?:'.*|\}$)", re.MULTILINE)  # As NetworkX writes them after each edge.
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,. ])\d{3}(?:\1\d{3})*(?!\1)([.,]\d+)?")
 _OTHER_FORMATS = {
     "%%MatrixMarket": "a Matrix Market file. Read it with scipy.io.mmread",
@@ -80,6 +80,8 @@ def _uncommented(file: File, encoding: str, marks: str) -> Iterator[str]:
 
 
 def _weight_among(attributes: re.Match[str]) -> str:
+    if not attributes[0].endswith("}"):
+        return attributes[0]
     found = re.search(r"'weight': (?:np\.\w+\()?([^,)}]+)", attributes[0])
     return found[1] if found else "1"
 
@@ -184,7 +186,7 @@ def _number(spelling: str, has_decimal_comma: bool) -> float:
         return np.nan
 
 
-@njit(nogil=True, cache=True)
+@native_in_order
 def _split(text: Array, delimiter: int, kept: Array, starts: Array, ends: Array, widths: Array) -> None:
     """Find each line's fields, as in CSV. Column c is entered at `kept[c]`, unless that is -1.
 

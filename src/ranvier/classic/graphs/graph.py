@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numba import njit
 
+from ranvier.classic.native import native_in_order
 from ranvier.classic.prefetch import prefetch
 from ranvier.core.graph import Array
 
@@ -23,15 +23,26 @@ class Graph:
     out_degrees: Array
     chances: Array | None  # Each link's share of the weight that leaves its source, or None if links weigh the same.
 
+    def __post_init__(self) -> None:
+        """Native loops take these arrays on trust."""
+        size, links = len(self.nodes), len(self.sources)
+        if not (
+            len(self.starts) - 1 == len(self.out_degrees) == size
+            and (self.chances is None or len(self.chances) == links)
+            and np.diff(self.starts.astype(np.int64), prepend=0, append=links).min() >= 0
+            and _are_places(self.sources, size)
+        ):
+            raise ValueError("These arrays do not describe a graph. Make one with Graph.from_links.")
+
     @classmethod
     def from_links(
         cls, nodes: Sequence[Any], sources: Array, targets: Array, weights: Array | None = None, directed: bool = True
     ) -> Self:
         """`sources` and `targets` are places in `nodes`. Repeated links add up."""
-        size = len(nodes)
+        size, sources, targets = len(nodes), np.asarray(sources), np.asarray(targets)
         if len(sources) != len(targets) or (weights is not None and len(weights) != len(sources)):
             raise ValueError("There must be as many sources as targets and weights.")
-        if len(sources) and not all(ends.min() >= 0 and ends.max() < size for ends in (sources, targets)):
+        if not (_are_places(sources, size) and _are_places(targets, size)):
             raise ValueError(f"Sources and targets must be places among the {size:,} nodes.")
         if weights is not None:
             weights = np.asarray(weights, np.float64)
@@ -49,7 +60,8 @@ class Graph:
         # Unsigned places spare compiled code the test for a negative index.
         sources, targets = (np.require(ends, np.int32, ["C", "W"]).view(np.uint32) for ends in (sources, targets))
         if weights is not None:
-            weights = weights / weights.max()  # So that no sum overflows.
+            np.maximum.at(heaviest := np.zeros(size), sources, weights)
+            weights = weights / heaviest[sources]  # So that no sum overflows, and none is 0.
             weights /= np.bincount(sources, weights)[sources]
         in_degrees, out_degrees = np.zeros((2, size), np.int64)
         _count(sources, targets, out_degrees, in_degrees)
@@ -76,14 +88,18 @@ class Graph:
         return f"Graph of {len(self.nodes):,} nodes and {len(self.sources):,} {kind}"
 
 
-@njit(nogil=True, cache=True)
+def _are_places(ends: Array, size: int) -> bool:
+    return ends.ndim == 1 and (not len(ends) or (ends.min() >= 0 and ends.max() < size))
+
+
+@native_in_order
 def _count(sources: Array, targets: Array, out_degrees: Array, in_degrees: Array) -> None:
     for link in range(len(sources)):
         out_degrees[sources[link]] += 1
         in_degrees[targets[link]] += 1
 
 
-@njit(nogil=True, cache=True)
+@native_in_order
 def _group(targets: Array, free: Array, sources: Array, grouped: Array, weights: Any, chances: Any) -> None:
     """A counting sort by target. `free` is the next place of each."""
     for link in range(len(targets)):

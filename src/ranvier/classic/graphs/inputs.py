@@ -19,7 +19,7 @@ Weight = str | int | None
 def as_graph(G: Any, weight: Weight = "weight") -> Graph:
     """`G` is a file, a NetworkX graph, an adjacency matrix, a table or list of edges, or a dict of neighbours."""
     if isinstance(G, Graph):
-        return dataclasses.replace(G, chances=None) if weight is None else G
+        return dataclasses.replace(G, chances=None if weight is None else G.chances)  # This checks it again.
     if isinstance(G, str | os.PathLike):
         return read_edges(G, weight=weight)
     if hasattr(G, "is_multigraph"):

@@ -34,7 +34,7 @@ class Layout:
         delimiter = delimiter or _delimiter(lines)
         rows = [row for line in lines if (row := _fields(line, delimiter))]
         skip = 0 if header is False else _rows_to_header(rows) or int(bool(header))
-        names, edges = rows[skip - 1] if skip else [], rows[skip:]
+        names, edges = rows[skip - 1] if skip and rows else [], rows[skip:]
         width = max(len(names), _usual_width(edges))
         ends = end_columns(names)
         numeric = [place for place in range(width) if place not in ends and _is_numeric(edges, place)]
@@ -61,6 +61,8 @@ def weight_column(names: Sequence[str], numeric: Sequence[int], weight: str | in
     if isinstance(weight, int):
         if not 1 <= weight <= len(names):
             raise ValueError(f"There is no column {weight} to take weights from: they run from 1 to {len(names)}.")
+        if weight - 1 in end_columns(names):
+            raise ValueError(f"Column {int(weight)} holds nodes, not weights. Columns are numbered from 1.")
         return weight - 1
     lowered = [name.strip().lower() for name in names]
     for name in _WEIGHT_NAMES if weight == "weight" else [weight.lower()]:

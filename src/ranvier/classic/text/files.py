@@ -1,6 +1,7 @@
 """Plain and compressed files, read a block at a time."""
 
 import bz2
+import errno
 import gzip
 import io
 import lzma
@@ -10,13 +11,15 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 File = str | os.PathLike[str]
 
 BLOCK = 1 << 19  # Characters. A block and what is made from it stay in cache.
-OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_open_gzip = partial(gzip.open, compresslevel=1)  # On numbers, the default takes ten times as long to save a tenth.
+OPENERS: dict[str, Callable[..., Any]] = {".gz": _open_gzip, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 @contextmanager
@@ -28,23 +31,25 @@ def opened(file: File) -> Iterator[IO[bytes]]:
         stream: IO[bytes] = stack.enter_context(path.open("rb"))
         try:
             if suffix == ".zip":
-                stream = stack.enter_context(_only_member(zipfile.ZipFile(stream), file))
+                stream = stack.enter_context(_only_member(stream, file))
             elif suffix in OPENERS:
                 stream = stack.enter_context(OPENERS[suffix](stream))
             yield stream
         except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-            if getattr(error, "errno", None):  # The disk failed, not the format.
+            # Any other number means that the disk failed. A damaged zip can ask for a place before its start.
+            if getattr(error, "errno", None) not in (None, errno.EINVAL):
                 raise
             raise ValueError(f"{file} is cut short, damaged or not a {suffix} file: {error}") from None
 
 
-def _only_member(archive: zipfile.ZipFile, file: File) -> IO[bytes]:
-    names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
-    if len(names) != 1:
-        raise ValueError(f"{file} holds {len(names)} files. Unpack it, and name the one to read.")
+def _only_member(stream: IO[bytes], file: File) -> IO[bytes]:
     try:
+        archive = zipfile.ZipFile(stream)
+        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
+        if len(names) != 1:
+            raise ValueError(f"{file} holds {len(names)} files. Unpack it, and name the one to read.")
         return archive.open(names[0])
-    except RuntimeError as error:  # A password, or a rare method of compression.
+    except (RuntimeError, UnicodeError) as error:  # A password, a rare method of compression, or a garbled name.
         raise ValueError(f"{file} must be unpacked first: {error}") from None
 
 
