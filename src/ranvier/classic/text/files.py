@@ -18,7 +18,7 @@ from typing import IO, Any
 File = str | os.PathLike[str]
 
 BLOCK = 1 << 19  # Characters. A block and what is made from it stay in cache.
-_open_gzip = partial(gzip.open, compresslevel=1)  # On numbers, the default takes ten times as long to save a tenth.
+_open_gzip = partial(gzip.open, compresslevel=1)  # On numbers, the default is far slower, to save a tenth.
 OPENERS: dict[str, Callable[..., Any]] = {".gz": _open_gzip, ".bz2": bz2.open, ".xz": lzma.open}
 
 
