@@ -88,7 +88,14 @@ def test_the_line_and_the_repair_are_named_and_nothing_changes(offender, line, r
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x: x * time.time(), lambda x: x * np.random.default_rng().normal(), lambda x, n=iter([1, 2]): x * next(n)],  # noqa: B008
+    [
+        lambda x: x * time.time(),
+        lambda x: x * time.process_time(),
+        lambda x: x * np.random.default_rng().normal(),
+        lambda x: x * np.random.RandomState().rand(),
+        lambda x: x * random.Random().random(),
+        lambda x, n=iter([1, 2]): x * next(n),  # noqa: B008
+    ],
 )
 def test_what_cannot_be_watched_is_refused(function):
     with pytest.raises(rv.TraceError, match="compiled function uses"):

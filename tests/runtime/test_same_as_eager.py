@@ -435,6 +435,28 @@ def test_optimizer_settings_need_no_new_recording():
     assert step.recordings == 1
 
 
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_a_rate_that_numpy_computed_needs_no_new_recording(kind):
+    weight = nn.Parameter(rv.zeros(2))
+    optimizer = optim.SGD([weight])
+    step, weight.grad = rv.compile(optimizer.step), rv.ones(2)
+    for turn in range(1, 6):
+        optimizer.param_groups[0]["lr"] = kind(turn)
+        step()
+    assert (weight.tolist(), step.recordings) == ([-15, -15], 1)
+
+
+def test_numpys_functions_of_a_changing_number_are_recorded_at_most_twice():
+    def annealed(x, turn):
+        return x / (1 + np.exp(np.float64(-0.5) * turn)) + rv.tensor(turn) * (2 if np.less(turn, 99) else 3)
+
+    function = rv.compile(annealed)
+    for turn in range(8):
+        assert function(rv.ones(1), turn).item() == pytest.approx(1 / (1 + math.exp(-turn / 2)) + 2 * turn)
+    assert function.recordings == 2
+    assert function(rv.ones(1), 100).item() == 301
+
+
 def test_numbers_that_keep_changing_are_recorded_at_most_twice():
     settings = types.SimpleNamespace(scale=1.5)
     function = rv.compile(lambda x, rate, count: x * rate / count * settings.scale)

@@ -10,7 +10,7 @@ import numpy as np
 from ranvier.core import autograd, cell
 from ranvier.core import tensor as _tensor
 from ranvier.core.context import context
-from ranvier.core.dtypes import DType, as_dtype, float32, float64
+from ranvier.core.dtypes import DType, as_dtype, dtype_of_number, float32, float64
 from ranvier.core.graph import Array, Node, Primitive
 from ranvier.core.number import Number
 from ranvier.core.trace import Check
@@ -82,8 +82,8 @@ def as_operand(value: Any) -> Tensor:
     """Let an array, list or number stand wherever a tensor can. Python floats become float32, as in PyTorch."""
     if isinstance(value, _tensor.Tensor):
         return value
-    if type(value) is Number and isinstance(value, float):
-        return scalar(value, float32)
+    if type(value) is Number:
+        return scalar(value, dtype_of_number(value))
     array = np.array(value)
     if array.dtype == float64 and not _names_float64(value):
         array = context.quiet.run(array.astype, float32)

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+_REALS = (int, float, np.integer, np.floating)
+
 
 class Formulas:
     """The arithmetic that was done on such numbers while tracing, to be redone in Python on each call."""
@@ -49,7 +51,7 @@ class Formulas:
 
 def _derived(operation: Callable[..., Any], reflected: bool = False, decides: bool = False) -> Callable[..., Any]:
     def method(self: Number, *others: Any) -> Any:
-        if not all(isinstance(other, int | float) for other in others):
+        if not all(isinstance(other, _REALS) for other in others):
             return NotImplemented
         result = self.formulas.derive(operation, *((*others, self) if reflected else (self, *others)))
         return result.fixed() if decides else result
@@ -66,7 +68,7 @@ def _on_value(operation: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Number:
-    """Stands in for a float or int while tracing.
+    """Stands in for a float or int, Python's or NumPy's, while tracing.
 
     Whatever needs an actual answer, such as an `if`, gets today's, and the trace then holds only while that answer
     stays the same. It is not a subclass of float, or `math.exp` could read its value unnoticed.
@@ -81,13 +83,17 @@ class Number:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self.value)
+        """Never NumPy's type, since code that meets one of its scalars asks for the value."""
+        return type(self.value.item() if isinstance(self.value, np.generic) else self.value)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.fixed(), name)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return getattr(ufunc, method)(*map(plain, inputs), **kwargs)
+        if method != "__call__" or kwargs or ufunc.nout > 1 or not all(isinstance(x, _REALS) for x in inputs):
+            return getattr(ufunc, method)(*map(plain, inputs), **kwargs)
+        result = self.formulas.derive(ufunc, *inputs)
+        return result if isinstance(result.value, _REALS) else result.fixed()
 
     def __deepcopy__(self, memo: object = None) -> Number:
         return self
@@ -116,6 +122,11 @@ class Number:
     __trunc__, __floor__, __ceil__ = _on_value(math.trunc), _on_value(math.floor), _on_value(math.ceil)
     __round__, __array__ = _on_value(round), _on_value(np.array)
     __hash__, __repr__, __format__ = _on_value(hash), _on_value(repr), _on_value(format)
+
+
+def is_real(value: Any) -> bool:
+    """Whether a `Number` can stand in for `value`."""
+    return isinstance(value, _REALS) and type(value) not in (bool, Number)
 
 
 def plain(number: Any) -> Any:

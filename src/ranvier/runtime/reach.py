@@ -31,7 +31,12 @@ from ranvier.runtime.places import MISSING, Place, is_compared_whole
 MOST_PLACES = 200_000
 _SCALARS = (Number, type(None), int, float, complex, str, bytes, range, slice, Enum, np.generic, np.dtype, PurePath)
 _OUTPUT = (io.IOBase, logging.Logger)  # Like print, these act only while the function is being recorded.
-_CLOCKS = (time.time, time.time_ns, time.perf_counter, time.monotonic, datetime.datetime.now, os.urandom)
+_CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
+# These give another answer on each call, and keep no state in which that would show.
+_IMPURE = (
+    *(getattr(time, clock + unit) for clock in _CLOCKS for unit in ("", "_ns")),
+    *(datetime.datetime.now, os.urandom, random.Random, np.random.default_rng, np.random.RandomState),
+)
 _ENVIRONMENT = type(os.environ).__getitem__.__code__
 
 
@@ -149,6 +154,11 @@ class Reach:
         if issubclass(kind, _SCALARS + _OUTPUT) or id(value) in self._seen:
             return
         self._seen[id(value)] = value
+        if any(kind is type(impure) and value == impure for impure in _IMPURE):
+            raise TraceError(
+                f"The compiled function uses {name}, which would give the same answer on every call.\n"
+                "Pass the value in as an argument, or draw random numbers with rv.rand and rv.randn."
+            )
         if issubclass(kind, Wrapper):
             self._pending.append((name, value.__wrapped__))
         elif issubclass(kind, Tensor):
@@ -175,14 +185,10 @@ class Reach:
             )
         elif is_compared_whole(value):
             self.opaque.append((name, value))
-        elif value is np.random.default_rng:
-            raise _impure(name)
         else:
             self._visit_data(name, value)
 
     def _visit_binding(self, name: str, value: Any) -> None:
-        if value in _CLOCKS or value is np.random.default_rng:
-            raise _impure(name)
         parts = [value()] if isinstance(value, weakref.ref) else []
         parts += [getattr(value, part, None) for part in ("__func__", "__self__", "func", "args", "keywords")]
         self._pending += [(name, part) for part in parts if not inspect.ismodule(part)]
@@ -243,10 +249,3 @@ class Reach:
 def public_attributes(tensor: Tensor) -> list[str]:
     """Those that the user has added, as in `p.velocity = ...`."""
     return [key for key in vars(tensor) if not key.startswith("_")]
-
-
-def _impure(name: str) -> TraceError:
-    return TraceError(
-        f"The compiled function uses {name}, which would give the same answer on every call.\n"
-        "Pass the value in as an argument, or draw random numbers with rv.rand and rv.randn."
-    )

@@ -12,7 +12,7 @@ from ranvier.core.context import context, set_grad_enabled, tracing
 from ranvier.core.devices import placement
 from ranvier.core.errors import TraceError
 from ranvier.core.graph import INPUT, Node
-from ranvier.core.number import Formulas, Number
+from ranvier.core.number import Formulas, Number, is_real
 from ranvier.core.tensor import Tensor
 from ranvier.core.trace import Capture, Trace
 from ranvier.runtime import trees
@@ -40,7 +40,7 @@ def is_setting(value: Any) -> bool:
     """Whether `value` can be read afresh on every call: a number, or a tuple of them such as Adam's betas."""
     if type(value) is tuple:
         return bool(value) and all(type(item) is not tuple and is_setting(item) for item in value)
-    return isinstance(value, int | float) and type(value) not in (bool, Number)
+    return is_real(value)
 
 
 class _Attempt:
