@@ -34,6 +34,14 @@ def test_compiled_draws_are_fresh_and_the_same_as_eager_ones():
     assert not any(map(rv.equal, first, second))
 
 
+@pytest.mark.parametrize("dtype", [rv.float32, rv.float64])
+def test_a_draw_of_several_blocks_is_the_same_as_a_compiled_one(dtype):
+    def draw():
+        return rv.rand(3, rv.random._BLOCK - 1, generator=rv.manual_seed(5), dtype=dtype)
+
+    assert rv.equal(draw(), rv.compile(draw)())
+
+
 def test_a_saved_state_repeats_what_followed_it():
     rv.rand(3)
     state, expected = rv.get_rng_state(), draws()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy.stats import ks_2samp
+from scipy.stats import ks_2samp, truncnorm
 
 import ranvier as rv
 from ranvier.nn import init
@@ -59,3 +59,12 @@ def test_orthogonal_and_identity_weights_keep_lengths(shape):
 def test_a_bias_has_no_fan():
     with pytest.raises(rv.ShapeError, match="Use zeros_ for a bias"):
         init.xavier_normal_(rv.zeros(3))
+
+
+@pytest.mark.parametrize(("a", "b"), [(-1, 2), (-100, 100), (10, 11), (-11, -10)])
+def test_truncated_values_are_the_quantiles_of_their_law_even_in_a_tail(a, b):
+    found = filled(rv, f"trunc_normal_(w, 0, 1, {a}, {b})", (100,))
+    quantiles = rv.rand(100, generator=rv.manual_seed(0), dtype=rv.float64)
+    np.testing.assert_allclose(found, truncnorm.ppf(quantiles, a, b), rtol=1e-6)
+    with pytest.raises(ValueError, match="has no values"):
+        init.trunc_normal_(rv.zeros(1), a=b, b=a)

@@ -9,17 +9,17 @@ import math
 import operator
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Unpack
 
 import numpy as np
 
 from ranvier.core import cell
-from ranvier.core.context import context, no_grad
+from ranvier.core.context import context, is_tracing, no_grad
 from ranvier.core.devices import Device, checked
 from ranvier.core.dispatch import is_tensor, require
-from ranvier.core.dtypes import DType, float32, float64, int32, int64, uint32, uint64
+from ranvier.core.dtypes import float32, float64, int32, int64, uint32, uint64
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Shape
 from ranvier.core.ops.creation import Options, arange, chosen_dtype, finished, like, tensor
@@ -27,6 +27,8 @@ from ranvier.core.ops.elementwise import broadcast_shapes, where
 from ranvier.core.ops.movement import as_shape, cat
 from ranvier.core.ops.ordering import searchsorted
 from ranvier.core.tensor import Tensor
+
+_BLOCK = 2**17  # Elements that eager code hashes at a time, so that the steps of the hash stay in the cache.
 
 
 class Generator:
@@ -69,7 +71,7 @@ class Generator:
 
     def bits(self, shape: Shape) -> Tensor:
         """32 random bits for each element."""
-        return _hashed(self.draw(shape), shape)
+        return _from_bits(lambda bits: bits, [self.draw(shape)], shape)
 
 
 @contextmanager
@@ -82,31 +84,65 @@ def rows_of_batch(first: int, rows: int) -> Iterator[None]:
         context.rows_of_batch = 0, 1
 
 
-def _hashed(draw: Tensor, shape: Shape) -> Tensor:
+def _from_bits(formula: Callable[..., Tensor], draws: Sequence[Tensor], shape: Shape) -> Tensor:
+    """An elementwise `formula` of the 32 bits that each of `draws` gives an element."""
+    size = math.prod(shape)
+    if is_tracing():
+        return formula(*(_hashed(arange(size, dtype=uint32).reshape(shape), *_keys(draw)) for draw in draws))
+    keys = [context.quiet.run(_keys, cell.peek(draw, "Drawing")) for draw in draws]
+    for start in range(0, max(size, 1), _BLOCK):
+        places = np.arange(start, min(start + _BLOCK, size), dtype=uint32)
+        block = formula(*(cell.wrap(_hashed(places, *key)) for key in keys))
+        if not start:
+            values = np.empty(size, block.dtype)
+        values[start : start + _BLOCK] = block._value
+    return cell.wrap(values.reshape(shape))
+
+
+# The hash takes tensors or arrays. Eager code gives it arrays, on which its many small steps cost far less.
+
+
+def _keys(draw: Any) -> list[Any]:
     key = _mix64(_mix64(draw[0]) + (draw[1] + 1) * 0x9E3779B97F4A7C15)
-    places = arange(math.prod(shape), dtype=uint32).reshape(shape)
-    if len(draw) > 2:
-        places = places + draw[2].to(uint32)
-    return _mix32(_mix32(places + key.to(uint32)) ^ (key >> 32).to(uint32))
+    halves = key + draw[2] if len(draw) > 2 else key, key >> 32
+    return [half.to(uint32) if is_tensor(half) else half.astype(uint32) for half in halves]
 
 
-def uniform(draw: Tensor, shape: Shape, dtype: DType = float32) -> Tensor:
-    """The multiples of 2⁻²⁴ in [0, 1) that a draw stands for. float32 holds them exactly, so none rounds up to 1."""
-    return (_hashed(draw, shape) >> 8).to(int32).to(dtype) * 2.0**-24
+def _hashed(places: Any, first_key: Any, second_key: Any) -> Any:
+    return _mix32(_mix32(places + first_key) ^ second_key)
 
 
-def _mix64(x: Tensor) -> Tensor:
+def _mix64(x: Any) -> Any:
     """The finaliser of SplitMix64. Steele, Lea and Flood, 2014."""
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
     x = (x ^ (x >> 27)) * 0x94D049BB133111EB
     return x ^ (x >> 31)
 
 
-def _mix32(x: Tensor) -> Tensor:
-    """A 32-bit mixer with the constants of Wellons's lowbias32."""
-    x = (x ^ (x >> 16)) * 0x7FEB352D
-    x = (x ^ (x >> 15)) * 0x846CA68B
-    return x ^ (x >> 16)
+def _mix32(x: Any) -> Any:
+    """A 32-bit mixer with the constants of Wellons's lowbias32. It overwrites `x`."""
+    x ^= x >> 16
+    x *= 0x7FEB352D
+    x ^= x >> 15
+    x *= 0x846CA68B
+    x ^= x >> 16
+    return x
+
+
+def _fraction(bits: Tensor, more: Tensor | None = None) -> Tensor:
+    """A multiple of 2⁻²⁴ below 1 or, with `more` bits, of 2⁻⁵³. Floats hold these exactly, so none rounds up to 1."""
+    coarse = (bits >> 8).to(int32).to(float32 if more is None else float64) * 2.0**-24
+    return coarse if more is None else coarse + (more >> 3).to(float64) * 2.0**-53
+
+
+def _box_muller(*bits: Tensor) -> Tensor:
+    first, second = _fraction(*bits[: len(bits) // 2]), _fraction(*bits[len(bits) // 2 :])
+    return (-2 * (1 - first).log()).sqrt() * (2 * math.pi * second).cos()
+
+
+def uniform(draw: Tensor, shape: Shape) -> Tensor:
+    """The float32 numbers in [0, 1) that a draw stands for."""
+    return _from_bits(_fraction, [draw], shape)
 
 
 default_generator = Generator()
@@ -137,22 +173,25 @@ def set_rng_state(new_state: Tensor) -> None:
     default_generator.set_state(new_state)
 
 
-def rand(*sizes: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
-    """Uniform numbers from 0 up to but not including 1."""
-    shape, stream = as_shape(sizes if size is None else size), generator or default_generator
-    dtype = chosen_dtype(float32, **options)
+def _floats(
+    formula: Callable[..., Tensor], fractions: int, sizes: Any, generator: Generator | None, options: Options
+) -> Tensor:
+    """A formula in so many uniform numbers an element. Each takes one draw, or two in float64."""
+    shape, stream, dtype = as_shape(sizes), generator or default_generator, chosen_dtype(float32, **options)
     if dtype.kind != "f":
         raise TypeError(f"These random numbers are floats, but {dtype} was asked for. Use randint for whole numbers.")
-    result = uniform(stream.draw(shape), shape, dtype)
-    if dtype == float64:
-        result = result + (stream.bits(shape) >> 3).to(dtype) * 2.0**-53
-    return finished(result, options)
+    draws = [stream.draw(shape) for _ in range(fractions * dtype.itemsize // 4)]
+    return finished(_from_bits(formula, draws, shape), options)
+
+
+def rand(*sizes: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """Uniform numbers from 0 up to but not including 1."""
+    return _floats(_fraction, 1, sizes if size is None else size, generator, options)
 
 
 def randn(*sizes: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """Standard normal numbers, by the Box-Muller transform."""
-    first, second = (rand(*sizes, size=size, generator=generator, dtype=options.get("dtype")) for _ in range(2))
-    return finished((-2 * (1 - first).log()).sqrt() * (2 * math.pi * second).cos(), options)
+    return _floats(_box_muller, 2, sizes if size is None else size, generator, options)
 
 
 def randint(

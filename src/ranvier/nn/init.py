@@ -72,10 +72,14 @@ def trunc_normal_(
     generator: Generator | None = None,
 ) -> Tensor:
     """Normal values, given that they lie from `a` to `b`."""
-    from scipy.stats import truncnorm  # Slow to import and seldom needed.
+    from scipy.special import ndtr, ndtri  # Slow to import and seldom needed.
 
-    quantiles = rand(tensor.shape, generator=generator, dtype=float64).numpy()
-    return _fill(tensor, truncnorm.ppf(quantiles, (a - mean) / std, (b - mean) / std, mean, std))
+    scale = -std if a > mean else std  # Mirrored, since the distribution function keeps its digits only below the mean.
+    start, end = (ndtr((limit - mean) / scale) if std > 0 and a < b else 0 for limit in (a, b))
+    if start == end:
+        raise ValueError(f"A normal distribution with {mean=} and {std=} has no values from {a} to {b}.")
+    quantiles = start + (end - start) * rand(tensor.shape, generator=generator, dtype=float64).numpy()
+    return _fill(tensor, (mean + scale * ndtri(quantiles)).clip(a, b))
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
