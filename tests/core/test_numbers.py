@@ -1,11 +1,14 @@
 """Values at the edges of float32, eager and compiled."""
 
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 import ranvier as rv
+from ranvier.core.ops import statistics
 
 
 @pytest.fixture(params=[lambda function: function, rv.compile], ids=["eager", "compiled"])
@@ -96,3 +99,25 @@ def test_overflow_is_a_value_and_not_a_warning(differentiate, recwarn):
     value, _ = differentiate(lambda x: rv.stack([x.exp(), x * 1e39, (x - x) / (x - x), (-x).log()]), 1000)
     np.testing.assert_equal(value, [math.inf, math.inf, math.nan, math.nan])
     assert not recwarn.list
+
+
+@pytest.mark.parametrize(("function", "base", "count"), [(rv.log2, 2.0, 127), (rv.log10, 10.0, 39)])
+def test_the_logarithm_of_a_power_of_its_base_is_whole(differentiate, function, base, count):
+    assert differentiate(function, base ** np.arange(count))[0].tolist() == list(range(count))
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_long_sort_is_stable_through_ties_zeros_and_nans(dim):
+    choices = np.array([-math.inf, -2, -1e-40, -0.0, 0.0, 1e-40, 1.5, math.inf, math.nan, -math.nan], np.float32)
+    values = np.random.default_rng(0).choice(choices, (70, 90))
+    np.testing.assert_array_equal(rv.tensor(values).argsort(dim), values.argsort(dim, stable=True))
+
+
+def test_distances_between_many_rows_need_little_memory(monkeypatch):
+    monkeypatch.setattr(statistics, "_MOST_DIFFERENCES", 2**16)
+    a, b = rv.randn(301, 64), rv.randn(200, 64)
+    tracemalloc.start()
+    found, (_, peak) = rv.cdist(a, b), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    np.testing.assert_allclose(found, cdist(a, b), rtol=1e-5)
+    assert peak < len(a) * b.numel()  # A quarter of what the differences take.

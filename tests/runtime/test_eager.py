@@ -69,6 +69,9 @@ CASES = {
     "embedding": (lambda: Applying(lambda x: F.embedding(LABELS, x, padding_idx=2)), ROWS),
     "dropout": (lambda: nn.Dropout(0.3), ROWS),
     "lstm": (lambda: Applying(lambda layer, x: layer(x)[0], nn.LSTM(40, 8)), STEPS),
+    "lstm cell": (lambda: Applying(lambda cell, x: cell(x, cell(x))[0], nn.LSTMCell(48, 8)), ROWS),
+    "gru cell": (lambda: Applying(lambda cell, x: cell(x, cell(x)), nn.GRUCell(48, 8, bias=False)), (48,)),
+    "distances": (lambda: Applying(lambda x: rv.cdist(x, x[:9] + 1)), ROWS),
     "gru": (
         lambda: Applying(lambda layer, x: layer(x, lengths=[*range(2, 12)])[1], nn.GRU(40, 8, bidirectional=True)),
         STEPS,

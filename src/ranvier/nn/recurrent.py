@@ -26,6 +26,8 @@ from ranvier.nn.utils.rnn import Lengths, PackedSequence, checked_lengths, withi
 
 Formula = Callable[[list[Tensor], list[Tensor], list[Tensor]], Sequence[Tensor]]
 
+_LEAST_HEAVY_STEP = 1024  # A step is dozens of small operations, and a loop repeats it.
+
 
 def _elman_tanh(hidden: list[Tensor], inputs: list[Tensor], states: list[Tensor]) -> list[Tensor]:
     return [tanh(hidden[0] + inputs[0])]
@@ -81,6 +83,22 @@ def _gate_inputs(x: Tensor, weight: Tensor, bias: Any, hidden_bias: Any, kind: _
         hidden_bias = None if bias is None else cat([hidden_bias[: 2 * width], zeros])
     projected = linear(x, weight, None if bias is None else bias + hidden_bias)
     return [projected.reshape(*x.shape[:-1], kind.gates, width), *apart]
+
+
+@heavy(_LEAST_HEAVY_STEP)
+def _step(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    hidden_weight: Tensor,
+    hidden_bias: Tensor | None,
+    *states: Tensor,
+    kind: _Kind,
+) -> tuple[Tensor, ...]:
+    """The states after one step."""
+    hidden = linear(states[0], hidden_weight).chunk(kind.gates, -1)
+    inputs = [member for group in _gate_inputs(x, weight, bias, hidden_bias, kind) for member in group.unbind(-2)]
+    return tuple(kind.formula(list(hidden), inputs, list(states)))
 
 
 @heavy()
@@ -168,11 +186,7 @@ class _Cell(_Recurrent):
         if x.ndim not in (1, 2):
             raise ShapeError(f"cell expects one step, (batch, {self.input_size}), but got shape {x.shape}.")
         states = self._initial_states(hx, (*x.shape[:-1], self.hidden_size), x)
-        weight, bias, hidden_weight, hidden_bias = self._weights("")
-        hidden = linear(states[0], hidden_weight).chunk(self._kind.gates, -1)
-        groups = _gate_inputs(x, weight, bias, hidden_bias, self._kind)
-        inputs = [member for group in groups for member in group.unbind(-2)]
-        return _as_result(self._kind.formula(list(hidden), inputs, states))
+        return _as_result(_step(x, *self._weights(""), *states, kind=self._kind))
 
 
 class _Layer(_Recurrent):

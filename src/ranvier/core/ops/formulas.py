@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ranvier.core.dispatch import as_operand, is_number, scalar
-from ranvier.core.dtypes import bool_
+from ranvier.core.dtypes import bool_, float32, float64
 from ranvier.core.ops.elementwise import abs, cast, cos, div, exp, expm1, floor, log, log1p, promoted, sin, sqrt, where
 
 if TYPE_CHECKING:
@@ -127,14 +127,19 @@ def fmod(input: Tensor, other: Operand) -> Tensor:
     return input - div(input, other, rounding_mode="trunc") * other
 
 
+def _log_to_base(x: Tensor, base: int) -> Tensor:
+    """In float32, the quotient for a power of the base would miss its whole number."""
+    return cast(log(cast(x, float64)) / math.log(base), x.dtype if x.is_floating_point() else float32)
+
+
 def log2(input: Tensor) -> Tensor:
     """The logarithm to base 2."""
-    return log(input) / math.log(2)
+    return _log_to_base(as_operand(input), 2)
 
 
 def log10(input: Tensor) -> Tensor:
     """The logarithm to base 10."""
-    return log(input) / math.log(10)
+    return _log_to_base(as_operand(input), 10)
 
 
 def tan(input: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ranvier.core.dispatch import apply, require
-from ranvier.core.dtypes import int64
+from ranvier.core.dtypes import float32, int8, int32, int64
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Array, Primitive
 from ranvier.core.ops.elementwise import promoted, where
@@ -28,7 +28,21 @@ def _search(sequence: Array, values: Array, right: bool) -> Array:
     return found
 
 
-ARGSORT = Primitive("argsort", lambda x, dim: (x.shape, int64), lambda x, dim: x.argsort(dim, stable=True))
+def _argsort(x: Array, dim: int) -> Array:
+    if type(x) is not np.ndarray or x.dtype != float32 or x.size < 4096 or not 64 <= x.shape[dim] < 2**32:
+        return x.argsort(dim, stable=True)
+    # Only NumPy's unstable sort is vectorised. A value's bits above its position make a key that cannot tie.
+    values = np.moveaxis(x, dim, -1)
+    sizes = np.abs(np.where(np.isnan(values), np.nan, values)).view(int32)
+    keys = (sizes * (1 - 2 * (values < 0).view(int8))).astype(int64, order="C")
+    keys <<= 32
+    keys |= np.arange(x.shape[dim])
+    keys.sort()
+    keys &= 2**32 - 1
+    return np.moveaxis(keys, -1, dim)
+
+
+ARGSORT = Primitive("argsort", lambda x, dim: (x.shape, int64), _argsort)
 SEARCH = Primitive("search", lambda sequence, values, right: (values.shape, int64), _search)
 
 

@@ -7,17 +7,20 @@ import math
 from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ranvier.core.context import no_grad
+from ranvier.core.context import is_tracing, no_grad
 from ranvier.core.dispatch import is_tensor
 from ranvier.core.dtypes import DType
+from ranvier.core.errors import ShapeError
 from ranvier.core.executor import heavy
 from ranvier.core.ops.elementwise import abs, cast, exp, log, maximum, minimum, sqrt, where
 from ranvier.core.ops.formulas import isinf
-from ranvier.core.ops.movement import numpy_names, reshape
+from ranvier.core.ops.movement import cat, numpy_names, reshape
 from ranvier.core.ops.reduction import Dims, amax, amin, argmax, count, first_max, mean, reversed_order, sum
 
 if TYPE_CHECKING:
     from ranvier.core.tensor import Tensor
+
+_MOST_DIFFERENCES = 2**23
 
 
 class Chosen(NamedTuple):
@@ -106,6 +109,17 @@ def norm(
 
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     """The distance from each row of `x1` to each row of `x2`, in the p-norm."""
+    if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1]:
+        raise ShapeError(f"cdist needs matrices with rows of one length, but got shapes {x1.shape} and {x2.shape}.")
+    if is_tracing():
+        return _distances(x1, x2, p=p)
+    # A few rows at a time, since the differences of all pairs may not fit in memory.
+    rows = _MOST_DIFFERENCES // (math.prod(x1.shape[:-2]) * x2.numel() + 1) + 1
+    return cat([_distances(part, x2, p=p) for part in x1.split(rows, -2)], -2)
+
+
+@heavy()
+def _distances(x1: Tensor, x2: Tensor, *, p: float) -> Tensor:
     return norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
 
 
