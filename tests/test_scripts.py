@@ -43,12 +43,20 @@ def backward_hooks_see_and_replace_gradients(T):
     return *seen, model[0].weight.grad
 
 
+def an_encoder_takes_the_flag_that_silences_pytorchs_warning(T):
+    layer = T.nn.TransformerEncoderLayer(4, 2, 8, dropout=0.0)
+    for parameter in layer.parameters():
+        T.nn.init.constant(parameter, 0.5)
+    return [T.nn.TransformerEncoder(layer, 1, enable_nested_tensor=False)(T.eye(4))]
+
+
 @pytest.mark.parametrize(
     "script",
     [
         a_variable_starts_a_new_history,
         backward_fills_only_the_inputs_given,
         jacobians_and_hessians,
+        an_encoder_takes_the_flag_that_silences_pytorchs_warning,
         backward_hooks_see_and_replace_gradients,
     ],
 )

@@ -14,8 +14,7 @@ from ranvier import accelerator, autograd, cuda, linalg
 from ranvier.backends import mps
 from ranvier.core import executor as _executor
 from ranvier.core import random
-from ranvier.core.autograd import inference_mode
-from ranvier.core.context import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from ranvier.core.context import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from ranvier.core.devices import device, use_deterministic_algorithms
 from ranvier.core.dispatch import is_tensor
 from ranvier.core.dtypes import bool_, float32, float64, get_default_dtype, int8, int16, int32, int64, uint8

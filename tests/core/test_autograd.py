@@ -55,6 +55,19 @@ def test_a_leaf_frozen_after_the_forward_pass_gets_no_gradient():
     assert x.grad is None and y.grad == 1
 
 
+@pytest.mark.parametrize("decorator", [rv.no_grad, rv.no_grad(), rv.inference_mode], ids=["bare", "called", "newer"])
+def test_a_decorated_generator_has_the_mode_only_while_it_runs(decorator):
+    @decorator
+    def sampled():
+        reply = yield rv.is_grad_enabled()
+        yield reply, rv.is_grad_enabled()
+
+    items = sampled()
+    assert next(items) is False and rv.is_grad_enabled()
+    assert [items.send("more"), *items] == [("more", False)] and rv.is_grad_enabled()
+    assert decorator(rv.is_grad_enabled)() is False
+
+
 def test_inference_mode_records_nothing():
     x = leaf(1.0)
     with rv.inference_mode():

@@ -2,8 +2,10 @@
 
 import copy
 import pickle
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -128,7 +130,7 @@ def test_tensorboardx_logs_tensors(tmp_path):
     x = rv.tensor([1.0, 2.0, 6.0], requires_grad=True)
     with SummaryWriter(str(tmp_path)) as writer:
         writer.add_scalar("loss", x.mean(), 0)
-        writer.add_histogram("weights", x, 0)
+        writer.add_histogram("weights", rv.nn.Parameter(x), 0)
         writer.add_image("image", rv.rand(3, 4, 5), 0)
     [path] = tmp_path.iterdir()
     log, values = path.read_bytes(), {}
@@ -137,3 +139,14 @@ def test_tensorboardx_logs_tensors(tmp_path):
         values |= {value.tag: value for value in Event.FromString(log[12:end]).summary.value}
         log = log[end + 4 :]
     assert (values["loss"].simple_value, values["weights"].histo.max, values["image"].image.width) == (3, 6, 5)
+
+
+def test_the_class_prints_plainly_without_tensorboardx(monkeypatch):
+    monkeypatch.delitem(sys.modules, "tensorboardX")
+    assert repr(rv.Tensor) == "<class 'ranvier.Tensor'>"
+
+
+def test_the_examples_in_the_manual_run_and_learn(capsys):
+    text = (Path(__file__).parents[2] / "docs" / "tensors.md").read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    assert capsys.readouterr().out == "3.00\n"

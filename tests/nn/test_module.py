@@ -213,3 +213,7 @@ def test_a_shape_error_in_a_users_own_forward_names_the_module():
 
     with pytest.raises(rv.ShapeError, match=r"^In 0 \(Squash\): Shape \(2, 3\)"):
         nn.Sequential(Squash())(rv.zeros(2, 3))
+
+
+def test_a_layer_is_made_on_the_device_that_it_is_given():
+    assert nn.Linear(2, 3, device="xla").weight.device == rv.device("xla")

@@ -85,3 +85,18 @@ def test_a_cycle_needs_its_length_and_a_momentum():
         lr_scheduler.OneCycleLR(optimizer, 0.1, epochs=3)
     with pytest.raises(ValueError, match="cycle_momentum=False"):
         lr_scheduler.OneCycleLR(optimizer, 0.1, 10)
+
+
+def test_a_plateau_lowers_the_rate_of_a_group_that_was_added_later():
+    optimizer, schedule = scheduled(rv, "ReduceLROnPlateau(o, patience=0, min_lr=0.005)")
+    optimizer.add_param_group({"params": [rv.nn.Parameter(rv.zeros(1))], "lr": 0.03})
+    follow(optimizer, schedule, [1, 2])
+    assert schedule.get_last_lr() == pytest.approx([0.01, 0.005, 0.005])
+
+
+def test_warm_restarts_take_fractions_of_an_epoch():
+    ours, theirs = [scheduled(lib, "CosineAnnealingWarmRestarts(o, 2, 2, 0.001)")[1] for lib in (rv, torch)]
+    for epoch in (0.25, 1.75, 2, 5.5, 6.25):
+        ours.step(epoch)
+        theirs.step(epoch)
+        assert ours.get_last_lr() == pytest.approx(theirs.get_last_lr(), rel=1e-9)

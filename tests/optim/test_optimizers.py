@@ -162,8 +162,9 @@ def test_zero_grad_forgets_or_zeroes_and_step_returns_the_closures_loss():
     with rv.no_grad():
         assert optimizer.step(closure).item() == 9
     assert weight.item() == 1.5
+    gradient = weight.grad
     optimizer.zero_grad(set_to_none=False)
-    assert weight.grad.item() == 0
+    assert weight.grad is gradient and gradient.item() == 0
     optimizer.zero_grad()
     assert weight.grad is None
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ranvier.core import cell, dispatch
 from ranvier.core import tensor as _tensor
-from ranvier.core.context import context, no_grad, set_grad_enabled
+from ranvier.core.context import context, set_grad_enabled
 from ranvier.core.dtypes import DType
 from ranvier.core.errors import GradientError, ShapeError
 from ranvier.core.graph import Primitive, Shape
@@ -32,13 +32,6 @@ _linear: set[Primitive] = set()
 def linear(*primitives: Primitive) -> None:
     """Declare that these gradient rules read only shapes and types, so that the tape need keep no values for them."""
     _linear.update(primitives)
-
-
-class inference_mode(no_grad):
-    """`no_grad` under its newer name. Tensors made inside it are ordinary ones."""
-
-    def __init__(self, mode: bool = True) -> None:
-        self.mode = not mode
 
 
 class Record:
@@ -233,6 +226,15 @@ def accumulate(leaf: Tensor, gradient: Tensor) -> None:
         leaf.grad = total + gradient
     else:
         total += gradient
+
+
+def clear_gradients(leaves: Iterable[Tensor], set_to_none: bool) -> None:
+    """Drop each `.grad`, or else fill it with zeros."""
+    for leaf in leaves:
+        if set_to_none:
+            leaf.grad = None
+        elif leaf.grad is not None:
+            leaf.grad.detach_().zero_()
 
 
 def backward(

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import inspect
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -65,13 +66,29 @@ def _in_mode(mode: bool, function: Function) -> Function:
         with set_grad_enabled(mode):
             return function(*args, **kwargs)
 
-    return cast(Function, wrapper)
+    @functools.wraps(function)
+    def generator(*args: Any, **kwargs: Any) -> Any:
+        """The mode holds while the function runs, and not while its caller uses what it yielded."""
+        with closing(function(*args, **kwargs)) as items:
+            resume, reply = _in_mode(mode, items.send), None
+            while True:
+                try:
+                    item = resume(reply)
+                except StopIteration as end:
+                    return end.value
+                reply = yield item
+
+    return cast(Function, generator if inspect.isgeneratorfunction(function) else wrapper)
 
 
 class no_grad:
     """Record no gradients inside this `with` block or decorated function."""
 
     mode = False
+
+    def __new__(cls, mode: Any = None) -> Self:
+        """As a decorator it needs no brackets."""
+        return cast(Self, cls()(mode)) if callable(mode) else super().__new__(cls)
 
     def __enter__(self) -> None:
         self.switch = set_grad_enabled(self.mode)
@@ -87,6 +104,13 @@ class enable_grad(no_grad):
     """Record gradients inside this `with` block or decorated function, even within `no_grad`."""
 
     mode = True
+
+
+class inference_mode(no_grad):
+    """`no_grad` under its newer name. Tensors made inside it are ordinary ones."""
+
+    def __init__(self, mode: bool = True) -> None:
+        self.mode = not mode
 
 
 @contextmanager

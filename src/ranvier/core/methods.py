@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from ranvier.core import cell, dtypes
+from ranvier.core.context import Function
 from ranvier.core.errors import ShapeError
 from ranvier.core.ops import (
     angles,
@@ -29,8 +30,6 @@ from ranvier.core.ops import matmul as products
 if TYPE_CHECKING:
     from ranvier.core.dispatch import Operand
     from ranvier.core.tensor import Tensor
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Operand], Tensor]:

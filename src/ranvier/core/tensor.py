@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -27,8 +28,9 @@ _COMPARABLE: Any = (int, float, np.ndarray, np.number, np.bool_, list, tuple, Me
 
 class _TensorClass(type):
     def __repr__(cls) -> str:
-        # tensorboardX decides how to read a value by searching this text. For "jax" it calls `np.array`.
-        return f"<class 'ranvier.{cls.__name__}', which NumPy reads as it does a jax array>"
+        # tensorboardX has no hook for new types: it searches this text, and on finding "jax" calls `np.array`.
+        note = ", which NumPy reads as it does a jax array" if "tensorboardX" in sys.modules else ""
+        return f"<class '{'ranvier' if cls is Tensor else cls.__module__}.{cls.__qualname__}'{note}>"
 
 
 class Tensor(Methods, metaclass=_TensorClass):

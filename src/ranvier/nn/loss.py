@@ -5,10 +5,10 @@ import itertools
 import math
 from typing import Any, cast
 
+from ranvier.core.context import Function
 from ranvier.core.dispatch import as_operand, is_number, require
 from ranvier.core.errors import ShapeError
 from ranvier.core.graph import Shape
-from ranvier.core.methods import Function
 from ranvier.core.ops.elementwise import log, where
 from ranvier.core.tensor import Tensor
 from ranvier.nn.arguments import Input, check_choice, floats

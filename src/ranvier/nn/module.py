@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
+from ranvier.core.autograd import clear_gradients
 from ranvier.core.context import no_grad
 from ranvier.core.devices import placement, requested
 from ranvier.core.dtypes import DType, float32, float64
@@ -200,8 +201,7 @@ class Module:
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        for parameter in self.parameters():
-            parameter.grad = None if set_to_none or parameter.grad is None else parameter.new_zeros(parameter.shape)
+        clear_gradients(self.parameters(), set_to_none)
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Move the parameters and buffers, and convert the float ones, in place. The arguments are `Tensor.to`'s."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ranvier.core import cell
+from ranvier.core.devices import CPU
 from ranvier.core.dispatch import as_operand
 from ranvier.core.dtypes import DType
 from ranvier.core.graph import Shape
@@ -16,6 +17,8 @@ class Parameter(Tensor):
     def __init__(self, data: Any = None, requires_grad: bool = True) -> None:
         source = zeros(0) if data is None else as_operand(data)
         self._value = cell.lend(source.detach().clone())
+        if source.device is not CPU:
+            self.device = source.device
         self.requires_grad_(requires_grad)
 
     def __repr__(self) -> str:

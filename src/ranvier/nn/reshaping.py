@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from ranvier.core.dispatch import as_operand
-from ranvier.core.ops.movement import as_dim
 from ranvier.core.tensor import Tensor
 from ranvier.nn.arguments import Input
 from ranvier.nn.module import Module
@@ -39,6 +38,4 @@ class Unflatten(Module):
         self.dim, self.unflattened_size = dim, tuple(unflattened_size)
 
     def forward(self, input: Input) -> Tensor:
-        x = as_operand(input)
-        dim = as_dim(self.dim, x.ndim)
-        return x.reshape(*x.shape[:dim], *self.unflattened_size, *x.shape[dim + 1 :])
+        return as_operand(input).unflatten(self.dim, self.unflattened_size)

@@ -199,7 +199,19 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        epoch, length = self.last_epoch, self.T_0
+        return self._rates_at(self.last_epoch)
+
+    def step(self, epoch: float | None = None) -> None:
+        """Go on by one epoch, or go to `epoch`, which may be a fraction such as `epoch + batch / batches`."""
+        if epoch is None:
+            return super().step()
+        if epoch < 0:
+            raise ValueError(f"epoch must be 0 or more, but got {epoch}.")
+        self.last_epoch = math.floor(epoch)
+        return self._set(self._rates_at(epoch))
+
+    def _rates_at(self, epoch: float) -> list[float]:
+        length = self.T_0
         while self.T_mult > 1 and epoch >= length:
             epoch, length = epoch - length, length * self.T_mult
         return [_cosine(base, self.eta_min, epoch % length / length) for base in self.base_lrs]
@@ -339,6 +351,7 @@ class ReduceLROnPlateau(LRScheduler):
         rates = self._rates()
         if self.num_bad_epochs > self.patience:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-            lowered = [max(rate * self.factor, least) for rate, least in zip(rates, self.min_lrs, strict=True)]
+            self.min_lrs += self.min_lrs[-1:] * (len(rates) - len(self.min_lrs))  # For groups that were added since.
+            lowered = [max(rate * self.factor, least) for rate, least in zip(rates, self.min_lrs)]
             rates = [new if old - new > self.eps else old for old, new in zip(rates, lowered)]
         self._set(rates)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ranvier.core.autograd import clear_gradients
 from ranvier.core.context import context, enable_grad, is_tracing, no_grad, untraced
 from ranvier.core.dtypes import float64, int64
 from ranvier.core.ops.creation import full, tensor
@@ -64,8 +65,7 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, which `backward` would otherwise add to."""
-        for parameter in self._parameters():
-            parameter.grad = None if set_to_none or parameter.grad is None else parameter.new_zeros(parameter.shape)
+        clear_gradients(self._parameters(), set_to_none)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure`, if given, first computes the gradients and the loss."""
