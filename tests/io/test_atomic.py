@@ -61,3 +61,8 @@ rv.save(rv.ones(100_000), "model")
 """
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True).returncode == status
     assert rv.load(tmp_path / "model") == [1]
+
+
+def test_a_failure_names_the_file_and_not_its_temporary(tmp_path):
+    with pytest.raises(OSError, match=r"No space.*model\.pt'$"), replacing(tmp_path / "model.pt") as temporary:
+        raise OSError(28, "No space left on device", str(temporary))

@@ -1,11 +1,13 @@
 import argparse
 import io
 import math
+import re
 from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import safetensors.torch
 import torch
 
@@ -189,3 +191,25 @@ def test_loading_onto_a_gpu_is_refused(path):
     assert rv.load(path, lambda storage, location: storage) == 1
     with pytest.raises(RuntimeError, match="cuda"):
         rv.load(path, map_location="cuda")
+
+
+@pytest.mark.parametrize("source", [None, 3, io.StringIO("text")])
+def test_what_is_not_a_path_or_a_binary_file_is_refused(source):
+    with pytest.raises(TypeError, match='opened with "rb"'):
+        rv.load(source)
+
+
+def test_types_that_safetensors_has_and_tensors_lack_are_widened_or_refused():
+    def foreign(array):
+        return rv.load(io.BytesIO(safetensors.numpy.save({"x": array})))["x"]
+
+    assert foreign(np.uint16([65535])).tolist() == [65535]
+    with pytest.raises(FormatError, match=r"complex64|C64"):
+        foreign(np.complex64([1j]))
+
+
+def test_the_example_in_the_manual_runs(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "files.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names := {})
+    assert_same(names["checkpoint"]["model"], names["model"].state_dict())

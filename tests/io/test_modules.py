@@ -1,4 +1,6 @@
 import inspect
+import io
+import tracemalloc
 
 import pytest
 
@@ -147,3 +149,25 @@ def test_a_compiled_model_is_saved_as_the_model_itself():
     model = nn.Sequential(nn.Linear(2, 2))
     for compiled in (rv.compile(model), nn.Sequential(rv.compile(model[0]))):
         assert_same(round_trip(compiled).state_dict(), model.state_dict())
+
+
+def test_saving_and_loading_make_no_weights_of_their_own():
+    model = nn.Linear(1000, 1000)
+    size, file = model.weight.numel() * 4, io.BytesIO()
+    rv.save(model, file)
+
+    def peak(action):
+        tracemalloc.start()
+        try:
+            action()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(lambda: modules.SavedModule.of(model)) < size / 10
+    assert peak(lambda: rv.load(io.BytesIO(file.getbuffer()))) < 3.5 * size  # The file, its bytes and the arrays.
+
+
+def test_a_buffer_that_is_not_saved_is_worked_out_in_the_models_type():
+    model = kinds.class_of("lenet5", kinds.MODELS)().double()
+    assert_same(round_trip(model).C3.wiring, model.C3.wiring)

@@ -172,3 +172,11 @@ def test_the_example_in_the_manual_runs(tmp_path, monkeypatch):
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
     assert_close(names["scores"], names["model"](names["words"]), 2e-5)
+
+
+def test_what_an_onnx_file_cannot_hold_is_named(monkeypatch):
+    with pytest.raises(TypeError, match="metadata is text"):
+        export(nn.Linear(3, 2), floats(1, 3), metadata={"classes": ["a", "b"]})
+    monkeypatch.setattr(onnx.checker, "MAXIMUM_PROTOBUF", 20)
+    with pytest.raises(ExportError, match="at most 2 GB"):
+        export(nn.Linear(3, 2), floats(1, 3))

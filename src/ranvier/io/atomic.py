@@ -6,6 +6,9 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
+
+File = str | os.PathLike[str] | IO[bytes]
 
 
 @contextmanager
@@ -28,5 +31,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, temporary)
         temporary.replace(target)
+    except OSError as error:
+        if error.errno and str(error.filename or temporary) == str(temporary):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error  # The name that the user knows.
+        raise
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write(data: bytes, f: File) -> None:
+    """Write to an open file, or to a path whose earlier file is replaced only once the new one is complete."""
+    if isinstance(f, str | os.PathLike):
+        with replacing(f) as temporary:
+            temporary.write_bytes(data)
+    else:
+        f.write(data)

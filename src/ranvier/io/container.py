@@ -20,7 +20,13 @@ class FormatError(ValueError, RuntimeError):
 
     @classmethod
     def unknown(cls, what: str) -> Self:
-        return cls(f"The file holds {what}, which this version of Ranvier does not know.\n{_UPGRADE}")
+        return cls(f"The file holds {what:.200}, which this version of Ranvier does not know.\n{_UPGRADE}")
+
+    @classmethod
+    def damaged(cls, source: object, cause: BaseException) -> Self:
+        """For contents that make no sense, though the bytes are whole."""
+        reason = f"{type(cause).__name__}: {cause}".splitlines()[0]
+        return cls(f"{source} is not as this version of Ranvier would write it ({reason:.200}). Use another copy.")
 
 
 def pack(description: str, arrays: Mapping[str, Array]) -> bytes:
@@ -37,7 +43,7 @@ def unpack(data: bytes, source: str) -> tuple[str | None, dict[str, Array]]:
     """The description, which is None if another library wrote the file, and the arrays."""
     try:
         arrays = safetensors.numpy.load(data)
-    except safetensors.SafetensorError as error:
+    except (safetensors.SafetensorError, ValueError) as error:  # NumPy refuses some shapes that the format allows.
         raise FormatError(f"{source} {_diagnosis(data)}") from error
     except KeyError as error:
         raise FormatError(f"{source} holds values of type {error}, which NumPy lacks. Save them as float32.") from error
@@ -45,7 +51,7 @@ def unpack(data: bytes, source: str) -> tuple[str | None, dict[str, Array]]:
     version, description, checksum = map(metadata.get, _KEYS)
     if version is description is checksum is None:
         return None, arrays
-    if version and version.isdecimal() and int(version) > FORMAT:
+    if version and version.isdecimal() and len(version) < 10 and int(version) > FORMAT:
         raise FormatError(
             f"{source} is in format {version}, but this version of Ranvier reads only up to {FORMAT}.\n{_UPGRADE}"
         )

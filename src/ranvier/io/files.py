@@ -1,25 +1,26 @@
 """`rv.save` and `rv.load`."""
 
+import io
 import json
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from ranvier.core import cell
 from ranvier.core.devices import Device, checked
-from ranvier.core.dtypes import as_dtype, float32
+from ranvier.core.dtypes import SUPPORTED, DType, float32, int32
 from ranvier.core.graph import Array
 from ranvier.core.tensor import Tensor
-from ranvier.io.atomic import replacing
-from ranvier.io.container import pack, unpack
-from ranvier.io.modules import SavedModule
+from ranvier.io.atomic import File, write
+from ranvier.io.container import FormatError, pack, unpack
+from ranvier.io.modules import SavedModule, WeightsOnlyError
 from ranvier.io.values import Reader, Writer
 from ranvier.nn.module import Module
 
-File = str | os.PathLike[str] | IO[bytes]
+_WIDER: dict[DType, DType] = {np.dtype(np.float16): float32, np.dtype(np.uint16): int32}
 
 
 def save(obj: Any, f: File) -> None:
@@ -34,12 +35,7 @@ def save(obj: Any, f: File) -> None:
         description = json.dumps(writer.describe(obj), separators=(",", ":"))
     except RecursionError:
         raise ValueError("Cannot save a list or dict that contains itself, or is nested hundreds deep.") from None
-    data = pack(description, writer.arrays)
-    if isinstance(f, str | os.PathLike):
-        with replacing(f) as temporary:
-            temporary.write_bytes(data)
-    else:
-        f.write(data)
+    write(pack(description, writer.arrays), f)
 
 
 def load(
@@ -56,15 +52,21 @@ def load(
     """
     if isinstance(map_location, Device):  # A dict or a function maps from devices that our files never name.
         checked(map_location)
-    if isinstance(f, str | os.PathLike):
-        description, arrays = unpack(Path(f).expanduser().read_bytes(), str(f))
-    else:
-        description, arrays = unpack(f.read(), "The file")
+    is_path = isinstance(f, str | os.PathLike)
+    if not is_path and (not hasattr(f, "read") or isinstance(f, io.TextIOBase)):
+        raise TypeError(f'load takes a path, or a file opened with "rb", but got a {type(f).__name__}.')
+    source = str(f) if is_path else "The file"
+    description, arrays = unpack(_contents(f), source)
 
     def read(restore: Callable[[SavedModule], Any]) -> Any:
         if description is None:
-            return {name: _foreign_tensor(array) for name, array in sorted(arrays.items())}
-        return Reader(arrays, restore).make(json.loads(description))
+            return {name: _foreign_tensor(array, source) for name, array in sorted(arrays.items())}
+        try:
+            return Reader(arrays, restore).make(json.loads(description))
+        except (FormatError, WeightsOnlyError, ImportError):
+            raise
+        except Exception as error:  # A description reaches many constructors, each with its own ways to fail.
+            raise FormatError.damaged(source, error) from error
 
     if module is None:
         return read(SavedModule.rebuilt)
@@ -72,7 +74,7 @@ def load(
     states: list[Mapping[str, Any]] = []
 
     def claim(saved: SavedModule) -> Module:
-        states.append(saved.state)
+        states.append({key: cell.snapshot(tensor) for key, tensor in saved.state.items()})
         return model
 
     contents = read(claim)
@@ -88,10 +90,16 @@ def load(
     return contents if states else model
 
 
+def _contents(f: File) -> bytes:
+    return Path(f).expanduser().read_bytes() if isinstance(f, str | os.PathLike) else f.read()
+
+
 def _is_state_dict(contents: Any) -> bool:
     return isinstance(contents, Mapping) and all(isinstance(x, Tensor | np.ndarray) for x in contents.values())
 
 
-def _foreign_tensor(array: Array) -> Tensor:
-    dtype = float32 if array.dtype == np.float16 else as_dtype(array.dtype)
+def _foreign_tensor(array: Array, source: str) -> Tensor:
+    dtype = _WIDER.get(array.dtype, array.dtype)
+    if dtype not in SUPPORTED:
+        raise FormatError(f"{source} holds values of type {dtype}, which a tensor cannot. Save them as float32.")
     return cell.wrap(array.astype(dtype, copy=False))

@@ -3,14 +3,15 @@
 import inspect
 import json
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from ranvier import nn
-from ranvier.core.random import default_generator
 from ranvier.core.tensor import Tensor
 from ranvier.io.kinds import MODELS, class_of, kind_of
+from ranvier.io.sketch import Sketch
 from ranvier.nn.module import Module, settings
 
 LAYERS = {name: cls for name, cls in vars(nn).items() if isinstance(cls, type) and issubclass(cls, Module)}
@@ -19,6 +20,10 @@ _KINDS = {cls: name for name, cls in LAYERS.items()}
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 
 Plan = dict[str, Any]  # "class", "arguments", and the plans of its "parts" by name.
+
+
+class WeightsOnlyError(TypeError, ValueError):
+    """A file with the weights of a model, but not the means to build it."""
 
 
 class _NoPlan(Exception):
@@ -39,27 +44,23 @@ class SavedModule:
         first = {id(tensor): key for key, tensor in reversed(state.items())}
         ties = {key: first[id(tensor)] for key, tensor in state.items() if first[id(tensor)] != key}
         evaluating = [path for path, part in module.named_modules(remove_duplicate=False) if not part.training]
-        return cls(type(_bare(module)).__name__, _proven_plan(module), dict(state), ties, evaluating)
+        return cls(type(_bare(module)).__name__, _proven_plan(module, state), dict(state), ties, evaluating)
 
     def rebuilt(self) -> Module:
         if isinstance(self.plan, str):
-            raise TypeError(
-                f"The file has only the weights of this {self.class_name}, because {self.plan}.\n"
+            raise WeightsOnlyError(
+                f"The file has only the weights of this {self.class_name!s:.80}, because {self.plan:.300}.\n"
                 "Build the model and pass it: rv.load(path, module=model)."
             )
-        module = _build_quietly(self.plan)
-        for key, tensor in module.state_dict(keep_vars=True).items():
-            if key in self.state:
-                tensor.data = tensor.detach().to(self.state[key].dtype)
-                tensor.requires_grad_(self.state[key].requires_grad)
-        module.load_state_dict(self.state)
+        module = Sketch(partial(_build, self.plan), self.state).filled()
         tensors = module.state_dict(keep_vars=True)
         for key, earlier in self.ties.items():
             if tensors[key] is not tensors[earlier]:
                 path, _, name = key.rpartition(".")
                 setattr(module.get_submodule(path), name, tensors[earlier])
+        evaluating = set(self.evaluating)
         for path, part in module.named_modules(remove_duplicate=False):
-            part.training = path not in self.evaluating
+            part.training = path not in evaluating
         return module
 
 
@@ -68,11 +69,11 @@ def _bare(module: Module) -> Module:
     return inspect.unwrap(module)
 
 
-def _proven_plan(module: Module) -> Plan | str:
+def _proven_plan(module: Module, state: dict[str, Tensor]) -> Plan | str:
     """A plan that has been seen to build a module like this one, or the reason that there is none."""
     try:
         plan = _plan(module)
-        faithful = _outline(_build_quietly(plan)) == _outline(module)
+        faithful = _outline(Sketch(partial(_build, plan), state).module) == _outline(module)
     except _NoPlan as reason:
         return str(reason)
     except (TypeError, ValueError) as refusal:
@@ -101,24 +102,17 @@ def _outline(module: Module) -> list[Any]:
     """Everything about a module that a plan must get right."""
     parts = {path: _bare(part) for path, part in module.named_modules(remove_duplicate=False)}
     built = [(path, type(part), settings(part)) for path, part in parts.items()]
-    return [built, {key: tensor.shape for key, tensor in module.state_dict().items()}]
+    return [built, {key: tensor.shape for key, tensor in module.state_dict(keep_vars=True).items()}]
 
 
 def _build(plan: Plan) -> Module:
     cls = LAYERS.get(plan["class"]) or class_of(plan["class"], MODELS)
     parts = {name: _build(part) for name, part in plan["parts"].items()}
+    if "weights" in plan["arguments"]:
+        raise ValueError("a model may not ask for weights from another file, or from a download")
     if cls not in _CONTAINERS:
         return cls(**plan["arguments"], **parts)
     container = cls()
     for name, part in parts.items():
         container.add_module(name, part)
     return container
-
-
-def _build_quietly(plan: Plan) -> Module:
-    """Constructors draw initial weights, but saving or loading must not change the random numbers of a run."""
-    state = default_generator.get_state()
-    try:
-        return _build(plan)
-    finally:
-        default_generator.set_state(state)

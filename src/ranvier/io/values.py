@@ -12,6 +12,7 @@ import numpy as np
 
 from ranvier.core import cell
 from ranvier.core.devices import device
+from ranvier.core.dtypes import as_dtype
 from ranvier.core.graph import Array
 from ranvier.core.tensor import Tensor
 from ranvier.io.container import FormatError
@@ -101,11 +102,12 @@ class Reader:
             case list():
                 return [self.make(item) for item in node]
             case {"kind": "tensor" | "parameter" as kind, "name": name, "requires_grad": requires_grad}:
+                as_dtype(self.arrays[name].dtype)
                 tensor = cell.wrap(self.arrays[name])
                 return (Parameter(tensor, False) if kind == "parameter" else tensor).requires_grad_(requires_grad)
             case {"kind": "array", "name": name}:
                 return self.arrays[name]
-            case {"kind": "scalar", "dtype": dtype, "value": value}:
+            case {"kind": "scalar", "dtype": dtype, "value": value} if np.dtype(dtype).kind in "biuf":
                 return np.dtype(dtype).type(self.make(value))
             case {"kind": "object array", "dtype": dtype, "shape": shape, "items": items}:
                 return np.fromiter(self.make(items), object).astype(dtype).reshape(shape)

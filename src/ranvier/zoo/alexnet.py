@@ -86,6 +86,8 @@ class AlexNet(Classifier):
     def __init__(self, variant: Variant = "full", classes: Sequence[str] | int = 1000) -> None:
         if variant not in ("full", "reduced"):
             raise ValueError(f'variant is "full" or "reduced", but got {variant!r}.')
+        if isinstance(classes, int) and not 1 <= classes <= 1_000_000:
+            raise ValueError(f"classes is names, or a count from 1 to 1,000,000, but got {classes}.")
         names = [str(number) for number in range(classes)] if isinstance(classes, int) else classes
         super().__init__(names, (3, WINDOW, WINDOW) if variant == "full" else (3, 32, 32))
         self.variant = variant

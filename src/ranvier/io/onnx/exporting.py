@@ -9,7 +9,7 @@ from ranvier.core.dtypes import float32, float64
 from ranvier.core.graph import Array
 from ranvier.core.ops.movement import as_dim
 from ranvier.core.tensor import Tensor
-from ranvier.io.files import File
+from ranvier.io.atomic import File
 from ranvier.io.onnx.probing import Dynamic, probe
 from ranvier.io.onnx.translation import Translation
 from ranvier.io.onnx.writer import OPSET, Writer, save

@@ -1,7 +1,6 @@
 """Putting an ONNX graph together."""
 
 import itertools
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +9,8 @@ import numpy as np
 from ranvier.core.dtypes import DType
 from ranvier.core.extras import require
 from ranvier.core.graph import Array
-from ranvier.io.atomic import replacing
+from ranvier.io.atomic import File, write
+from ranvier.io.onnx.errors import ExportError
 
 OPSET = 18
 
@@ -57,6 +57,11 @@ class Writer:
 
     def model(self, name: str, notes: Mapping[str, str] | None = None) -> Any:
         """The whole model, with `notes` as its metadata."""
+        size = sum(array.nbytes for array, _ in self._constants.values())
+        if size > self.onnx.checker.MAXIMUM_PROTOBUF:
+            raise ExportError(f"An ONNX file holds at most 2 GB, but this model's weights take {size / 1e9:.1f} GB.")
+        if not all(isinstance(text, str) for entry in (notes or {}).items() for text in entry):
+            raise TypeError(f"ONNX's metadata is text, but got {notes!r:.80}. Convert values with json.dumps.")
         helper, versions = self.onnx.helper, {"": OPSET, "ai.onnx.ml": 3}
         opsets = [helper.make_opsetid(d, versions[d]) for d in sorted({"", *(node.domain for node in self._nodes)})]
         model = helper.make_model_gen_version(self.graph(name), opset_imports=opsets, producer_name="Ranvier")
@@ -73,10 +78,5 @@ class Writer:
         return self._constants.setdefault(id(array), (array, self.fresh("constant")))[1]
 
 
-def save(model: Any, f: Any) -> None:
-    """Write a model to a path, whose earlier file is replaced only once the new one is complete, or to an open file."""
-    if isinstance(f, str | os.PathLike):
-        with replacing(f) as temporary:
-            temporary.write_bytes(model.SerializeToString())
-    else:
-        f.write(model.SerializeToString())
+def save(model: Any, f: File) -> None:
+    write(model.SerializeToString(), f)
