@@ -2,14 +2,15 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 import ranvier as rv
 import ranvier.nn.functional as F
 from ranvier import nn, optim
-from ranvier.training import L1, L2, evaluate
-from ranvier.utils.data import DataLoader, IterableDataset, TensorDataset
+from ranvier.training import L1, L2, Split, evaluate
+from ranvier.utils.data import BatchSampler, DataLoader, IterableDataset, TensorDataset
 from ranvier.vision.augment import Augment
 from tests.training.problems import (
     adam,
@@ -411,3 +412,38 @@ def test_precision_is_that_of_a_compiled_step_written_by_hand():
 def test_a_guessed_loss_that_does_not_fit_says_that_it_was_guessed(outputs, targets, note):
     with pytest.raises(rv.ShapeError, match=note):
         fit(nn.Linear(4, outputs), X, targets)
+
+
+@pytest.mark.parametrize(("padding", "weights"), [(-100, [1, 2]), (0, None), (0, [1, 2])])
+def test_padding_changes_no_figure_and_no_update(padding, weights):
+    def trained(length):
+        rv.manual_seed(0)
+        model = nn.Conv1d(1, 3, 1)
+        x, y = np.ones((2, 1, length)), np.full((2, length), padding)
+        y[0, :2], y[1, :1] = (1, 2), 2
+        options = {"loss": nn.CrossEntropyLoss(ignore_index=padding), "sample_weight": weights, "compile": False}
+        history = fit(model, x, y, optimizer=sgd(1), epochs=3, **options)
+        return [*history["loss"], *history["accuracy"], *model.bias.tolist()]
+
+    assert trained(7) == pytest.approx(trained(2), abs=1e-6)
+
+
+def test_a_frame_of_numbers_and_booleans_trains_as_its_array_does():
+    frame = pd.DataFrame({"a": [0.5, 1, 2], "b": [True, False, True], "c": pd.array([1, 2, 3], "Int64")})
+    histories = [
+        fit(seeded(lambda: nn.Linear(3, 2)), x, [0, 1, 0], shuffle=False, epochs=2, compile=False)
+        for x in (frame, [[0.5, 1, 1], [1, 0, 2], [2, 1, 3]])
+    ]
+    assert histories[0] == histories[1]
+
+
+def test_the_lone_last_row_of_a_batch_sampler_joins_the_batch_before():
+    rows = TensorDataset(*map(rv.tensor, blobs(33)))
+    loader = DataLoader(rows, batch_sampler=BatchSampler(range(33), 32, drop_last=False))
+    fit(model := noisy_mlp(), loader, epochs=1, compile=False)
+    assert model[1].num_batches_tracked.item() == 1
+
+
+def test_a_split_with_an_empty_part_is_refused():
+    with pytest.raises(ValueError, match="one part is empty"):
+        fit(mlp(), *blobs(), validation=Split(np.arange(0), np.arange(3)))

@@ -7,6 +7,7 @@ import pytest
 import ranvier as rv
 from ranvier import nn, optim
 from ranvier.training import DivergenceError, evaluate
+from ranvier.training.timetable import Timetable
 from ranvier.utils.data import DataLoader, Dataset
 from tests.training.problems import (
     adam,
@@ -254,3 +255,26 @@ def test_a_damaged_checkpoint_is_refused_and_the_model_is_untouched(damage, tmp_
     with pytest.raises(ValueError, match="state"):
         fit(model, **RECIPES["arrays"](), optimizer=adam(), epochs=4, checkpoint=path, resume=True)
     assert_same_bits(before, weights_of(model))
+
+
+def test_a_checkpoint_of_another_model_is_refused(tmp_path):
+    saving = {"checkpoint": tmp_path / "state", "resume": True, "epochs": 1, "compile": False}
+    fit(nn.Linear(4, 3), X, Y, **saving)
+    with pytest.raises(ValueError, match=r"(?s)state is of another model.*shape"):
+        fit(nn.Linear(4, 5), X, Y, **saving)
+
+
+@pytest.mark.parametrize("recipe", ["arrays", "loader"])
+@pytest.mark.parametrize("steps", [2, 3])
+def test_a_long_epoch_is_saved_as_it_goes_so_that_a_kill_loses_little(recipe, steps, tmp_path, monkeypatch):
+    def killed_after_enough(timetable, state, path):
+        save(timetable, state, path)
+        if rv.load(path)["place"]["batch"] == steps:
+            raise SystemExit
+
+    save, saving = Timetable.save, {"checkpoint": tmp_path / "state", "resume": True}
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Timetable, "is_time_to_save", lambda _: True)
+        patch.setattr(Timetable, "save", killed_after_enough)
+        train(recipe, **saving)
+    assert_same_run(train(recipe), train(recipe, seed=9, **saving))

@@ -93,3 +93,8 @@ def test_a_table_trains_on_two_ranks_as_on_one(tmp_path, monkeypatch):
         succeed(count, "-m", "ranvier.cli", "train", "table.csv", "--target", "sum", "--out", str(count))
     alone, together = (json.loads(Path(name, "result.json").read_text())["metrics"] for name in "12")
     assert together["test_r2"] == pytest.approx(alone["test_r2"], abs=0.01) and together["test_r2"] > 0.9
+
+
+def test_a_rank_that_exits_does_not_leave_the_others_waiting(tmp_path):
+    done = launch(2, SCRIPT, "exits", tmp_path)
+    assert done.returncode and "Rank 1 exited: 3" in done.stderr

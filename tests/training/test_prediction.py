@@ -143,3 +143,8 @@ def test_one_image_without_a_batch_is_explained():
     model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.Flatten(), nn.Linear(8, 3))
     with pytest.raises(rv.ShapeError, match=r"x\[None\]"):
         rv.predict(model, np.zeros((1, 4, 4)))
+
+
+def test_dropout_at_a_rate_of_zero_gives_no_samples():
+    with pytest.raises(ValueError, match="no dropout"):
+        rv.mc_dropout(nn.Sequential(nn.Linear(2, 2), nn.Dropout(0)), np.ones((1, 2)))

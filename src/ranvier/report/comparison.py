@@ -19,8 +19,9 @@ def _result(run: Path) -> dict[str, Any]:
         raise RunFolderError(f"There is no run in {run}: it has no result.json.")
     try:
         result = json.loads(path.read_bytes())
-        return {**result, **{part: dict(result[part]) for part in ("settings", "metrics")}}
-    except (ValueError, KeyError, TypeError):
+        history = {name: list(map(float, values)) for name, values in result.get("history", {}).items()}
+        return {**result, **{part: dict(result[part]) for part in ("settings", "metrics")}, "history": history}
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise RunFolderError(f"{path} is not the record of a run, or is damaged.") from None
 
 

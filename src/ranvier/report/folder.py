@@ -62,6 +62,7 @@ class RunFolder(Generic[Settings]):
 
     def __init__(self, system: str, settings: Settings) -> None:
         self.system, self.settings = system, settings
+        self.has_trained = False  # Whether the run that is being resumed had already left a model with its results.
         if ranks.is_first():
             self._choose(settings)
         else:  # Under mpiexec, what the other ranks write is thrown away.
@@ -113,18 +114,20 @@ class RunFolder(Generic[Settings]):
 
     def _as_begun(self, settings: Settings) -> Settings:
         """The settings of the run in this folder. Those given again must agree with them."""
+        defaults = _recorded(type(settings)())
         try:
             earlier = json.loads(self.result.read_text(encoding="utf-8"))
-            system, begun = earlier["system"], {name: earlier["settings"][name] for name in _recorded(settings)}
+            # A flag that the record lacks did not exist then.
+            system, begun = earlier["system"], {name: earlier["settings"].get(name, x) for name, x in defaults.items()}
+            self.has_trained = earlier["status"] in ("finished", "time limit") and self.model.exists()
         except FileNotFoundError:
             raise RunFolderError(
                 f"There is no run to resume in {self.path}. Leave out --resume to start one."
             ) from None
-        except (ValueError, KeyError, TypeError):
-            raise RunFolderError(f"{self.result} is not the record of a {self.system} run, or is damaged.") from None
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise self._damage() from None
         if system != self.system:
             raise RunFolderError(f"{self.path} holds a run of {system}, not of {self.system}.")
-        defaults = _recorded(type(settings)())
         for name, value in _recorded(settings).items():
             if value not in (begun[name], defaults[name]):
                 flag = _flag(name)
@@ -132,7 +135,13 @@ class RunFolder(Generic[Settings]):
                     f"The run in {self.path} began with {flag} {begun[name]}, not {value}. "
                     f"Leave out {flag} to go on with it, or --resume to start another."
                 )
-        return dataclasses.replace(settings, **begun)
+        try:
+            return dataclasses.replace(settings, **begun)
+        except TypeError:
+            raise self._damage() from None
+
+    def _damage(self) -> RunFolderError:
+        return RunFolderError(f"{self.result} is not the record of a {self.system} run, or is damaged.")
 
     def claim(self) -> None:
         """Make the folder this run's own. Of two runs that start at once, only one gets it."""

@@ -15,7 +15,7 @@ from ranvier.core.graph import Array
 from ranvier.core.random import Generator, default_generator
 from ranvier.nn import Module
 from ranvier.training.probe import Snapshot, float_type, reads_only_floats
-from ranvier.utils.data import DataLoader, Dataset
+from ranvier.utils.data import BatchSampler, DataLoader, Dataset
 
 EVALUATION_BATCH = 256
 
@@ -45,6 +45,10 @@ class Batch(NamedTuple):
         return all(np.isfinite(column).all() for column in (*self.inputs, *targets))
 
 
+def _is_frame_of_numbers(data: Any) -> bool:
+    return hasattr(data, "iloc") and data.ndim == 2 and all(dtype.kind in "fiub" for dtype in data.dtypes)
+
+
 def as_columns(data: Any, name: str) -> tuple[Array, ...]:
     """An array of numbers, or each of a tuple of them, without a copy."""
     if isinstance(data, Dataset):
@@ -53,6 +57,8 @@ def as_columns(data: Any, name: str) -> tuple[Array, ...]:
     columns = []
     for part in data if is_several else [data]:
         column = np.asarray(part)
+        if column.dtype == object and _is_frame_of_numbers(part):
+            column = part.to_numpy(float, na_value=np.nan)  # A pandas frame that mixes numbers and booleans.
         if not column.ndim:
             raise TypeError(f"{name} must be an array with a row for each example, but got {type(part).__name__}.")
         if column.dtype.kind not in "fiub":
@@ -69,6 +75,12 @@ def _ready(array: Array, dtype: DType, as_floats: bool = False) -> Array:
     if array.dtype.kind == "f" or (as_floats and array.dtype != uint8):
         return array.astype(dtype, copy=False)
     return array if array.dtype.itemsize == 1 else array.astype(int64, copy=False)
+
+
+def _gathered(column: Array, rows: Array) -> Array:
+    """`take` is the quicker, but would first copy the whole of an array that is not laid out row by row."""
+    flags = column.flags
+    return column.take(rows, 0) if flags.c_contiguous and flags.aligned else column[rows]
 
 
 def _one_or_all(columns: list[Array]) -> Any:
@@ -174,8 +186,8 @@ class Rows:
         """A copy, since a model or an augmentation may write to its input."""
         dtype = self.dtype
         return Batch(
-            tuple([_ready(column[rows], dtype, self.has_float_inputs) for column in self.inputs]),
-            _one_or_all([_ready(column[rows], dtype) for column in self.targets]),
+            tuple([_ready(_gathered(column, rows), dtype, self.has_float_inputs) for column in self.inputs]),
+            _one_or_all([_ready(_gathered(column, rows), dtype) for column in self.targets]),
             None if self.weights is None else self.weights[rows],
         )
 
@@ -242,8 +254,9 @@ class Loaded:
 
 
 def _ends_in_one_row(loader: Any) -> bool:
-    size = loader.batch_size or 1
-    return size > 1 and not loader.drop_last and len(loader.sampler) % size == 1
+    batcher: Any = loader.batch_sampler if isinstance(loader.batch_sampler, BatchSampler) else loader
+    size = batcher.batch_size or 1
+    return size > 1 and not batcher.drop_last and len(batcher.sampler) % size == 1
 
 
 Source = Rows | Loaded

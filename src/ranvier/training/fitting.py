@@ -1,8 +1,6 @@
 """`fit`: from its arguments to a training loop."""
 
 import dataclasses
-import math
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -27,6 +25,7 @@ from ranvier.training.scoring import Scorer
 from ranvier.training.splits import Split, hold_out
 from ranvier.training.steps import runnable
 from ranvier.training.stopping import Monitor
+from ranvier.training.timetable import Timetable
 from ranvier.utils.data import DataLoader
 
 _OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
@@ -96,7 +95,6 @@ def fit(
         device: Move the model there first, as `model.to(device)` does.
         distributed: Under `mpiexec`, whether the ranks train one model together, each on a share of every batch.
     """
-    deadline = time.monotonic() + (math.inf if time_limit is None else time_limit)
     check_model(model)
     check_count("epochs", epochs)
     if patience is not None:
@@ -104,6 +102,7 @@ def fit(
     for name, value in {"time_limit": time_limit, "clip_norm": clip_norm}.items():
         if value is not None and not value > 0:
             raise ValueError(f"{name} must be above 0, but got {value}.")
+    timetable = Timetable(time_limit)
     callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
     for name, function in [("augment", augment), ("penalty", penalty), *(("callbacks", each) for each in callbacks)]:
         if function is not None and not callable(function):
@@ -163,7 +162,7 @@ def fit(
             monitor=watched,
             patience=patience,
             callbacks=callbacks,
-            deadline=deadline,
+            timetable=timetable,
             checkpoint=path,
             identity=identity,
             progress=stack.enter_context(progress_for(epochs, progress and team.is_first)),
@@ -200,6 +199,8 @@ def _with_validation(data: Source, validation: Any, model: nn.Module) -> tuple[S
         if not isinstance(data, Rows):
             raise ValueError("Rows cannot be held out of a DataLoader. Use random_split, and pass a second DataLoader.")
         split = validation if isinstance(validation, Split) else hold_out(data.targets[0], float(validation))
+        if not all(len(rows) for rows in split):
+            raise ValueError("A split needs some rows to train on and some to validate on, but one part is empty.")
         return data.only(split.train), data.only(split.validation)
     if isinstance(validation, DataLoader):
         return data, labelled(validation, None, None, model)

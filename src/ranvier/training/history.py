@@ -33,6 +33,12 @@ class History(dict[str, list[float]]):
         """The figures of the latest epoch."""
         return {name: values[-1] for name, values in self.items()}
 
+    @property
+    def kept(self) -> dict[str, float]:
+        """The figures of the epoch whose weights the model was left with."""
+        place = -1 if self.best_epoch is None else self["epoch"].index(self.best_epoch)
+        return {name: values[place] for name, values in self.items()}
+
     def plot(self, path: str | Path | None = None) -> Figure:
         """The learning curves: written to `path`, or else a pyplot figure, for a notebook or `pyplot.show()`."""
         from ranvier.report.plots import learning_curves

@@ -1,7 +1,6 @@
 """The training loop: its epochs, its checkpoint, and how it ends."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from ranvier.core.errors import TraceError
 from ranvier.core.random import default_generator
 from ranvier.core.tensor import Tensor
-from ranvier.io import load, save
+from ranvier.io import FormatError, load
 from ranvier.nn import Module
 from ranvier.optim import Optimizer
 from ranvier.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
@@ -26,11 +25,10 @@ from ranvier.training.progress import Progress
 from ranvier.training.scoring import Scorer
 from ranvier.training.steps import Step
 from ranvier.training.stopping import Best, Monitor
+from ranvier.training.timetable import Timetable
 
 Callback = Callable[[History], Any]
 
-# So that short epochs and large models do not spend their time waiting for the disk.
-_SECONDS_BETWEEN_CHECKPOINTS, _SHARE_FOR_CHECKPOINTS = 5, 0.05
 _STEPS_BETWEEN_COPIES = 500  # Of the weights, to go back to if an update ruins them.
 
 
@@ -64,7 +62,7 @@ class Loop:
     monitor: Monitor
     patience: int | None
     callbacks: Sequence[Callback]
-    deadline: float
+    timetable: Timetable
     checkpoint: Path | None
     identity: dict[str, Any]  # What must be the same for a checkpoint to be of this training.
     progress: Progress
@@ -75,7 +73,6 @@ class Loop:
         self.history, self.best, self.interrupt = History(), Best(), DeferredInterrupt(is_patient=self.team.size > 1)
         self.generators = self.data.generators or (default_generator,)
         self.is_between_steps = True  # Whether the state is whole, and so fit to be saved.
-        self.started, self.next_saving, self.next_showing = time.monotonic(), -math.inf, 0.0
         self.shapes_seen: set[tuple[int, ...]] = set()
         self.steps = 0
         self.good_weights: Weights | None = None
@@ -96,7 +93,7 @@ class Loop:
                 self._record(self._figures(self.place.epoch + share))
             if self.best.weights is not None:
                 self.model.load_state_dict(self.best.weights)
-            self.history.best_epoch, self.history.seconds = self.best.epoch, time.monotonic() - self.started
+            self.history.best_epoch, self.history.seconds = self.best.epoch, self.timetable.seconds
         self.progress.flush()
         if self.history.stopped:
             self.progress.say(f"Stopped early: {self.history.stopped}.")
@@ -115,7 +112,7 @@ class Loop:
 
     def _is_late(self) -> bool:
         """Whether the time is up. This is also where a Ctrl-C that was put off takes effect."""
-        is_late, is_interrupted = self.team.agreed(time.monotonic() >= self.deadline, self.interrupt.pending)
+        is_late, is_interrupted = self.team.agreed(self.timetable.is_late(), self.interrupt.pending)
         if is_interrupted:
             raise KeyboardInterrupt
         return is_late
@@ -133,7 +130,7 @@ class Loop:
             return self.data.batches((place.seed, place.epoch), place.batch)
 
     def _finishes_epoch(self) -> bool:
-        place, count = self.place, self.data.count
+        place, count, timetable = self.place, self.data.count, self.timetable
         for batch in self._batches():
             if self.augment is not None:
                 rng = np.random.default_rng((place.seed, place.epoch, place.batch + 1))
@@ -141,11 +138,11 @@ class Loop:
             self._take_step(batch)
             if self._is_late() and place.batch != count:
                 return False
-            if (now := time.monotonic()) >= self.next_showing:
+            if timetable.is_time_to_show():
                 done = place.epoch + place.batch / (count or math.inf)
-                self.progress.advance(done, self.objective.means()["loss"])
-                self.progress.foretell(done, self.deadline)
-                self.next_showing = now + self.progress.interval
+                timetable.show(self.progress, done, self.objective.means()["loss"])
+            if self.checkpoint and timetable.is_time_to_save():
+                self._save()
         if not place.batch:
             raise ValueError("The DataLoader gave no batches. Is it empty, or smaller than one batch with drop_last?")
         return True
@@ -171,7 +168,8 @@ class Loop:
         """A new shape is compiled first, which is too long a wait for Ctrl-C."""
         self.shapes_seen.add(batch.inputs[0].shape)
         if not self.is_compiled:
-            return self.step(*batch)
+            self.step(*batch)
+            return
         before = self.objective.totals.tolist()
         try:
             with self.interrupt.allowed():
@@ -216,7 +214,7 @@ class Loop:
                 answer = callback(self.history)
             if self.team.any(answer is True or answer is np.True_):
                 self.history.stopped = "callback"
-        if self.checkpoint and time.monotonic() >= self.next_saving:
+        if self.place.epoch == 1 or self.timetable.is_time_to_save():
             self._save()
 
     # When numbers stop being finite
@@ -254,11 +252,12 @@ class Loop:
     # The checkpoint
 
     def _save(self) -> None:
-        if self.checkpoint is None:
-            return
-        began = time.monotonic()
+        if self.checkpoint is not None:
+            self.timetable.save(self._state, self.checkpoint)
+
+    def _state(self) -> dict[str, Any]:
         self._check_weights()
-        state = {
+        return {
             "training": self.identity,
             "model": dict(self.model.state_dict()),
             "optimizer": self.optimizer.state_dict(),
@@ -268,11 +267,7 @@ class Loop:
             "totals": self.objective.totals.clone(),
             "best": vars(self.best),
             "history": dict(self.history),
-            "seconds": time.monotonic() - self.started,
         }
-        save(state, self.checkpoint)
-        now = time.monotonic()
-        self.next_saving = now + max(_SECONDS_BETWEEN_CHECKPOINTS, (now - began) / _SHARE_FOR_CHECKPOINTS)
 
     def resume(self) -> None:
         """Go on from the checkpoint, if there is one."""
@@ -288,7 +283,17 @@ class Loop:
                     f"{path} is of another training: its {name} was {saved!r:.200}, and is now {value!r:.200}.\n"
                     "Resume with the arguments that it began with, or choose another checkpoint."
                 )
-        self.model.load_state_dict(state["model"])
+        try:
+            self._restore(state)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise FormatError.damaged(path, error) from error
+        self.progress.say(f"Resuming at epoch {self.place.epoch + 1}, batch {self.place.batch + 1}.")
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        try:
+            self.model.load_state_dict(state["model"])
+        except RuntimeError as error:
+            raise FormatError(f"{self.checkpoint} is of another model. {error}") from None
         self.optimizer.load_state_dict(state["optimizer"])
         if self.scheduler is not None:
             self.scheduler.load_state_dict(state["scheduler"])
@@ -297,5 +302,4 @@ class Loop:
         self.objective.totals.copy_(state["totals"])
         self.place, self.history = Place(**state["place"]), History(state["history"])
         self.best = Best(**state["best"]) if self.patience is not None else Best()
-        self.started -= state["seconds"]
-        self.progress.say(f"Resuming at epoch {self.place.epoch + 1}, batch {self.place.batch + 1}.")
+        self.timetable.resume(state)

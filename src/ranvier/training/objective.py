@@ -32,12 +32,16 @@ class DivergenceError(FloatingPointError, ValueError, RuntimeError):
     """A loss or a weight that is no longer a finite number."""
 
 
-def accuracy(output: Tensor, target: Tensor) -> tuple[Tensor, Tensor | int]:
+def accuracy(output: Tensor, target: Tensor, ignore_index: int = -100) -> tuple[Tensor, Tensor | int]:
     """The share of right classes, from logits: one for each class, or a single one that is above 0 for "yes"."""
     if output.shape != target.shape:
         if output.shape[:1] + output.shape[2:] != target.shape:
             raise ShapeError(f"accuracy expects one label for each row of {output.shape}, but got {target.shape}.")
-        return (output.argmax(1) == target).sum(), (target >= 0).sum()  # Negative labels mark padding.
+        is_right, is_counted = output.argmax(1) == target, target >= 0  # Negative labels mark padding.
+        if ignore_index >= 0:
+            is_counted = is_counted & (target != ignore_index)
+            is_right = is_right & is_counted
+        return is_right.sum(), is_counted.sum()
     if output.ndim == 1 or output.shape[1] == 1:
         return label_accuracy(output, target)
     return accuracy(output, target.argmax(1))
@@ -60,6 +64,7 @@ LOSSES: dict[str, Loss] = {
     "huber": F.huber_loss,
 }
 METRICS: dict[str, Metric] = {"accuracy": accuracy, "mse": F.mse_loss, "mae": F.l1_loss}
+_OVER_CLASSES = ("cross_entropy", "CrossEntropyLoss", "nll_loss", "NLLLoss")
 # Under these losses each output is a yes or no of its own, with this threshold between the two.
 _THRESHOLDS = {
     "binary_cross_entropy": 0.5,
@@ -112,15 +117,12 @@ def choose_loss(loss: str | Loss | None, has_labels: bool) -> Loss:
 
 def choose_metrics(metrics: Metrics | None, loss: Loss) -> dict[str, Metric]:
     threshold = _THRESHOLDS.get(_name_of(loss))
-    known = METRICS | ({} if threshold is None else {"accuracy": lambda o, t: label_accuracy(o, t, threshold)})
+    if threshold is None:
+        known = METRICS | {"accuracy": functools.partial(accuracy, ignore_index=_option(loss, "ignore_index", -100))}
+    else:
+        known = METRICS | {"accuracy": functools.partial(label_accuracy, threshold=threshold)}
     if metrics is None:
-        classifies = threshold is not None or _name_of(loss) in (
-            "cross_entropy",
-            "CrossEntropyLoss",
-            "nll_loss",
-            "NLLLoss",
-        )
-        metrics = ["accuracy"] if classifies else []
+        metrics = ["accuracy"] if threshold is not None or _name_of(loss) in _OVER_CLASSES else []
     listed = [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
     named = list(listed.items()) if isinstance(listed, Mapping) else [(_name_of(metric), metric) for metric in listed]
     names = [name for name, _ in named]
@@ -150,6 +152,7 @@ class Objective:
 
     def __init__(self, loss: Loss, metrics: dict[str, Metric], is_weighted: bool) -> None:
         self.is_summed = _option(loss, "reduction") == "sum"
+        self.padding = _option(loss, "ignore_index", -100) if _name_of(loss) in _OVER_CLASSES else None
         self.loss, self.metrics = _by_example(loss) if is_weighted else loss, metrics
         self.totals = zeros(2 * (1 + len(metrics)), dtype=float64)  # A total and a count for the loss and each metric.
 
@@ -165,10 +168,16 @@ class Objective:
                     'Let it take reduction="none", or leave out its mean.'
                 )
             value = value * weights.reshape(rows, *[1] * (value.ndim - 1))
+            if self._may_be_padded(target) and not self.is_summed:
+                value = value.sum() / (target.long() != self.padding).sum()
         if value.ndim:
             value = value.sum() if self.is_summed else value.mean()
         require(value.isfinite(), _not_finite, value)
         return value
+
+    def _may_be_padded(self, target: Any) -> bool:
+        """Whether this is a sequence of labels for each row, under a loss that leaves some out."""
+        return self.padding is not None and target.ndim > 1 and target.dtype.kind in "iu"
 
     def count(self, value: Tensor, output: Any, target: Any, weights: Tensor | None) -> None:
         rows = _rows(target)
@@ -183,6 +192,8 @@ class Objective:
     def divisor(self, batch: Batch) -> float:
         """What the batch's mean loss is divided by. Ignored labels are left out, and the others count by weight."""
         labels = batch.target
+        if batch.weights is not None and self._may_be_padded(labels):
+            return int((labels != self.padding).sum())
         if batch.weights is not None or isinstance(labels, tuple) or labels.dtype.kind not in "iu":
             return _rows(labels)
         counted, weight = labels[labels != _option(self.loss, "ignore_index", -100)], _option(self.loss, "weight")

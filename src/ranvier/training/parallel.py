@@ -8,7 +8,7 @@ import itertools
 import sys
 import traceback
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -26,10 +26,9 @@ from ranvier.optim import LBFGS, Optimizer
 from ranvier.training.batches import Batch, Rows, Source
 from ranvier.training.objective import Objective, Penalty
 from ranvier.training.probe import float_type, is_batch_norm
-from ranvier.training.steps import Step, gradient_finder, training_step
+from ranvier.training.steps import Runner, Step, flattened, gradient_finder, training_step
 
 Value = TypeVar("Value")
-Runner = Callable[[Callable[..., Any]], Callable[..., Any]]  # Makes a function of tensors into one of arrays.
 
 _FEWEST_ROWS = 2  # For each rank, since batch norm cannot train on one.
 _ROWS_COMPARED = 64
@@ -58,7 +57,7 @@ class Alone:
         clip_norm: float | None,
         runner: Runner,
     ) -> Step:
-        return runner(training_step(model, objective, optimizer, penalty, clip_norm))
+        return flattened(training_step(model, objective, optimizer, penalty, clip_norm), runner)
 
     def agreed(self, is_late: bool, is_interrupted: bool) -> tuple[bool, bool]:
         """Whether time is up, and whether Ctrl-C was pressed, with the same answers on every rank."""
@@ -201,6 +200,11 @@ class Together(Alone):
         """The others are waiting for this rank, so its failure cannot be left to a handler that might carry on."""
         try:
             yield
+        except SystemExit as leaving:  # It would wait in MPI's finalisation, for ranks that wait for a gradient.
+            if leaving.code:
+                print(f"Rank {self.rank} exited: {leaving.code}", file=sys.stderr)
+                ranks.abort()
+            raise
         except Exception as error:
             lines = [str(error)] if isinstance(error, ValueError) else traceback.format_exception(error)
             print(f"Rank {self.rank} failed: {''.join(lines)}", file=sys.stderr)

@@ -1,18 +1,15 @@
 """The loop for a learner that makes its own data as it goes, as an agent does: checkpoints, progress and stopping."""
 
-import math
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from ranvier.io import load, save
+from ranvier.io import FormatError, load
 from ranvier.training.history import History
 from ranvier.training.interrupt import DeferredInterrupt
 from ranvier.training.progress import progress_for
-
-_SECONDS_BETWEEN_CHECKPOINTS = 60
+from ranvier.training.timetable import Timetable
 
 
 class Learner(Protocol):
@@ -39,35 +36,39 @@ class _TimeIsUp(Exception):
 
 def practise(learner: Learner, history: History, checkpoint: Path, time_limit: float | None) -> None:
     """Advance the learner, from the checkpoint if there is one, and fill `history`."""
-    started = saved_at = time.monotonic()
-    deadline, next_showing, interrupt = started + (time_limit or math.inf), 0.0, DeferredInterrupt()
-    if checkpoint.exists():
-        state = load(checkpoint)
-        learner.load_state_dict(state["learner"])
-        history.update(state["history"])
-        started -= state["seconds"]
+    timetable, interrupt = Timetable(time_limit), DeferredInterrupt()
 
-    def keep() -> None:
-        history.seconds = time.monotonic() - started
-        save({"learner": learner.state_dict(), "history": dict(history), "seconds": history.seconds}, checkpoint)
+    def state() -> dict[str, Any]:
+        return {"learner": learner.state_dict(), "history": dict(history)}
 
     def poll() -> None:
-        if interrupt.pending or time.monotonic() >= deadline:
+        if interrupt.pending or timetable.is_late():
             history.stopped = "time limit"
             raise _TimeIsUp
 
-    with interrupt, progress_for(learner.epochs, True) as progress:  # A Ctrl-C is raised as this block ends.
+    # A Ctrl-C is raised as this block ends. It waits for the resuming too, or an untrained model would be saved.
+    with interrupt, progress_for(learner.epochs, True) as progress:
+        if checkpoint.exists():
+            _resume(learner, history, timetable, checkpoint)
         with suppress(_TimeIsUp):
             while learner.done < learner.epochs:
                 poll()
                 if figures := learner.advance(poll):
                     history.add(figures)
                     progress.epoch_ended(figures)
-                if (now := time.monotonic()) >= next_showing:
-                    progress.advance(learner.done, learner.loss)
-                    progress.foretell(learner.done, deadline)
-                    next_showing = now + progress.interval
-                if now - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS:
-                    keep()
-                    saved_at = time.monotonic()
-        keep()
+                if timetable.is_time_to_show():
+                    timetable.show(progress, learner.done, learner.loss)
+                if timetable.is_time_to_save():
+                    timetable.save(state, checkpoint)
+        history.seconds = timetable.seconds
+        timetable.save(state, checkpoint)
+
+
+def _resume(learner: Learner, history: History, timetable: Timetable, checkpoint: Path) -> None:
+    state = load(checkpoint)
+    try:
+        learner.load_state_dict(state["learner"])
+        history.update(state["history"])
+        timetable.resume(state)
+    except (LookupError, TypeError, AttributeError, RuntimeError) as error:
+        raise FormatError.damaged(checkpoint, error) from error

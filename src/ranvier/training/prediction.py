@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ranvier import nn, runtime
+from ranvier import nn
 from ranvier.core.context import no_grad
 from ranvier.core.dispatch import is_tensor
 from ranvier.core.errors import ShapeError
@@ -17,21 +17,12 @@ from ranvier.training.steps import as_tensors
 from ranvier.utils.data import DataLoader
 
 
-class _Predictor(runtime.Compiled):
-    """A model's compiled forward pass. It is kept on the model, since a table elsewhere would keep the model alive."""
-
-    def __reduce__(self) -> Any:
-        return tuple, ()  # A pickle or deep copy of the model gets nothing in its place.
-
-
 def _forward(model: nn.Module, is_compiled: bool) -> Callable[..., Any]:
     if not is_compiled:
         return lambda *inputs: model(*as_tensors(inputs))
-    model = inspect.unwrap(model)  # It may be compiled already.
-    predictor = vars(model).get("_predictor")
-    if not isinstance(predictor, _Predictor) or predictor.__wrapped__ is not model:
-        predictor = vars(model)["_predictor"] = _Predictor(model)
-    return predictor
+    from ranvier.training.predictor import predictor_of
+
+    return predictor_of(model)
 
 
 def _windows(x: Any, model: nn.Module, batch_size: int) -> Iterator[tuple[tuple[Array, ...], int]]:
@@ -106,7 +97,7 @@ def _drops_units(module: nn.Module) -> bool:
     if isinstance(module, nn.RNN | nn.LSTM | nn.GRU):
         return module.dropout > 0
     if isinstance(module, nn.Dropout | nn.Dropout1d | nn.Dropout2d):
-        return True
+        return module.p > 0
     # A call of F.dropout shows only as a name in the code of `forward`.
     forward = inspect.unwrap(module.forward)
     names = forward.__code__.co_names if hasattr(forward, "__code__") else ()

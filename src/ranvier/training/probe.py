@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
+from ranvier.core.context import no_grad
 from ranvier.core.dispatch import is_tensor
 from ranvier.core.dtypes import DType, float32
 from ranvier.core.random import Generator, default_generator
@@ -37,9 +38,11 @@ def reads_only_floats(model: Module) -> bool:
     return Embedding not in kinds and all(kind.__module__.startswith("ranvier.nn.") for kind in kinds)
 
 
+@no_grad()
 def copy_weights(model: Module) -> Weights:
     """Parameters and stored statistics as they are now."""
-    return {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    # Not through detached views: a tensor that has had one costs every later compiled step some bookkeeping.
+    return {name: tensor.clone() for name, tensor in model.state_dict(keep_vars=True).items()}
 
 
 @contextmanager

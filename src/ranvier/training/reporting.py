@@ -28,8 +28,7 @@ def write_history(
         raise ValueError("Test figures need all three of the model, train=(x, y) and test=(x, y).")
     curves = sections.curves(history, history.best_epoch)
     if model is None:
-        kept = -1 if history.best_epoch is None else history["epoch"].index(history.best_epoch)
-        figures = Table("Result", ("Figure", "Value"), [(name, figure(each[kept])) for name, each in history.items()])
+        figures = Table("Result", ("Figure", "Value"), [(name, figure(value)) for name, value in history.kept.items()])
         parts: list[Section] = [verdict(history, history.best_epoch), figures, curves]
     else:
         sentence, result, *details = _Trial(model, train, test, classes).parts(history)

@@ -8,7 +8,7 @@ from ranvier.training.batches import Batch
 from ranvier.training.objective import Objective
 from ranvier.training.parallel import Alone
 from ranvier.training.probe import Snapshot, in_mode
-from ranvier.training.steps import runnable, scoring_step
+from ranvier.training.steps import flattened, runnable, scoring_step
 
 
 class Scorer:
@@ -18,7 +18,7 @@ class Scorer:
         self, model: Module, objective: Objective, is_compiled: bool, prepare: Callable[[Array], Array] | None = None
     ) -> None:
         self.model, self.objective, self.prepare = model, objective, prepare
-        self.step = runnable(scoring_step(model, objective), model, is_compiled)
+        self.step = flattened(scoring_step(model, objective), lambda step: runnable(step, model, is_compiled))
         self.latest: Batch | None = None
 
     def __call__(self, batches: Iterable[Batch], prefix: str = "", team: Alone | None = None) -> dict[str, float]:

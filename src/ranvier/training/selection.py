@@ -74,12 +74,6 @@ def _seed() -> int:
     return int(default_generator.bits(()).item())
 
 
-def _final(history: History) -> dict[str, float]:
-    """The figures of the weights that training ended with."""
-    place = -1 if history.best_epoch is None else history["epoch"].index(history.best_epoch)
-    return {name: values[place] for name, values in history.items()}
-
-
 def cross_validate(
     build: Callable[[], Module],
     x: Any,
@@ -143,7 +137,7 @@ def tune_penalty(
         )
     trainer, seed = _Trainer(build, x, y, options), _seed()
     settings = [{"seed": seed, "penalty": penalty(float(strength)), "validation": validation} for strength in strengths]
-    trials = dict(zip(map(float, strengths), map(_final, trainer.histories(settings, n_jobs))))
+    trials = {float(s): history.kept for s, history in zip(strengths, trainer.histories(settings, n_jobs))}
     best = min(trials, key=lambda strength: trials[strength]["val_loss"])
     epochs = math.ceil(trials[best]["epoch"])
     model, history = trainer.train(

@@ -1,6 +1,7 @@
 """The functions that run once a batch. `rv.compile` watches all that they name, so they name little."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ from ranvier.core.tensor import Tensor
 from ranvier.nn import Module
 from ranvier.nn.utils import clip_grad_norm_
 from ranvier.optim import LBFGS, Optimizer
-from ranvier.runtime import compile
 from ranvier.training.objective import DivergenceError, Objective, Penalty
 from ranvier.training.probe import Snapshot
 
-Step = Callable[[tuple[Any, ...], Any, Any], None]  # Takes the parts of a Batch.
+Step = Callable[[tuple[Any, ...], Any, Any], Any]  # Takes the parts of a Batch.
+Runner = Callable[[Callable[..., Any]], Callable[..., Any]]  # Makes a function of tensors into one of arrays.
 
 
 def gradient_finder(
@@ -43,9 +44,10 @@ def training_step(
 ) -> Step:
     find_gradients = gradient_finder(model, objective, optimizer, penalty, clip_norm)
 
-    def step(inputs: tuple[Tensor, ...], target: Any, weights: Tensor | None) -> None:
-        find_gradients(inputs, target, weights, counts=True)
+    def step(inputs: tuple[Tensor, ...], target: Any, weights: Tensor | None) -> Tensor:
+        loss = find_gradients(inputs, target, weights, counts=True)
         optimizer.step()
+        return loss.detach()
 
     def searching_step(inputs: tuple[Tensor, ...], target: Any, weights: Tensor | None) -> None:
         is_first = iter([True])  # The optimizer tries many points, of which the first is the batch's loss.
@@ -55,12 +57,34 @@ def training_step(
 
 
 def scoring_step(model: Module, objective: Objective) -> Step:
-    def score(inputs: tuple[Tensor, ...], target: Any, weights: Tensor | None) -> None:
+    def score(inputs: tuple[Tensor, ...], target: Any, weights: Tensor | None) -> Tensor:
         with no_grad():
             output = model(*inputs)
-            objective.count(objective.value(output, target, weights), output, target, weights)
+            loss = objective.value(output, target, weights)
+            objective.count(loss, output, target, weights)
+        return loss
 
     return score
+
+
+def flattened(step: Step, runner: Runner) -> Step:
+    """`runner(step)`, but called with no tuples: a compiled call is quickest from plain arrays to one tensor."""
+
+    @cache
+    def for_layout(inputs: int, targets: int | None, is_weighted: bool) -> Callable[..., Any]:
+        def flat(*arrays: Tensor) -> Any:
+            target = arrays[inputs] if targets is None else arrays[inputs : inputs + targets]
+            return step(arrays[:inputs], target, arrays[-1] if is_weighted else None)
+
+        return runner(flat)
+
+    def call(inputs: tuple[Any, ...], target: Any, weights: Any) -> Any:
+        count, arrays = (len(target), inputs + target) if type(target) is tuple else (None, (*inputs, target))
+        if weights is None:
+            return for_layout(len(inputs), count, False)(*arrays)
+        return for_layout(len(inputs), count, True)(*arrays, weights)
+
+    return call
 
 
 def as_tensors(data: Any) -> Any:
@@ -74,6 +98,8 @@ def runnable(
 ) -> Callable[..., Any]:
     """`step` as a function of arrays that changes nothing if it finds a loss that is not finite."""
     if is_compiled:
+        from ranvier.runtime import compile  # Loads LLVM, which a command's --help should not wait for.
+
         return compile(step, precision=precision)
     buffers = list(model.buffers())
 
