@@ -7,6 +7,7 @@ import pytest
 
 import ranvier as rv
 from ranvier.cli import main
+from ranvier.zoo import SYSTEMS
 from tests.training.problems import assert_same_bits, weights_of
 
 SHORT = ["run", "lenet5", "--variant", "modern", "--epochs", "2", "--seed", "3"]
@@ -25,6 +26,32 @@ def test_help_and_the_list_of_systems_load_no_layer_compiler_or_plot(arguments, 
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0 and expected in done.stdout
+
+
+def test_help_on_the_systems_and_tools_loads_no_slow_library():
+    # The others decorate functions with a compiler, and so load it.
+    systems = [name for name in SYSTEMS if name not in ("alphago-zero", "dqn", "lstm")]
+    commands = [*(["run", name] for name in systems), ["dream"], ["export"], ["compare"], ["predict"]]
+    script = (
+        f"import sys; from ranvier.cli import main; codes = [main([*words, '--help']) for words in {commands}];"
+        "slow = {'llvmlite', 'matplotlib', 'pandas', 'scipy', 'sklearn', 'onnx', 'gymnasium'} & set(sys.modules);"
+        "sys.exit(str(slow) if slow else max(codes))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(("failure", "message"), [(KeyError("lost"), "KeyError: 'lost'"), (MemoryError(), "memory")])
+def test_an_unforeseen_failure_is_short_in_a_terminal(failure, message, monkeypatch, capsys):
+    def fail(_):
+        raise failure
+
+    monkeypatch.setattr("ranvier.cli.run.main", fail)
+    monkeypatch.setattr(sys, "argv", ["ranvier", "run"])
+    assert main() == 1 and message in capsys.readouterr().err
+    if not isinstance(failure, MemoryError):
+        with pytest.raises(KeyError):
+            main(["run"])
 
 
 def test_a_systems_flags_come_from_its_settings(capsys):
@@ -47,6 +74,9 @@ def test_a_systems_flags_come_from_its_settings(capsys):
         (["run", "lenet5", "--epochs", "0"], "--epochs must be 1 or more"),
         (["run", "lenet5", "--lr", "nan"], "--lr must be above 0"),
         (["run", "lenet5", "--time-limit", "-1"], "--time-limit must be"),
+        (["run", "lstm", "--seed", "-1"], "--seed must be 0 or more"),
+        (["export", "m", "--onnx", "m.safetensors", "--overwrite"], "taken for a saved model"),
+        (["export", "m", "--onnx", "m.onnx", "--shape", "0"], "--shape takes sizes"),
         (["run", "lenet5", "--resume"], "no lenet5 run"),
     ],
 )

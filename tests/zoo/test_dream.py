@@ -73,3 +73,8 @@ def test_the_command_writes_a_picture_and_a_video_and_replaces_nothing(dream, tm
 def test_a_mistake_is_explained_before_any_work(dream, tmp_path, capsys, flags, message):
     assert dream(*flags.split()) == 1
     assert message in capsys.readouterr().err and len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_network_with_no_layers_inside_it_is_refused():
+    with pytest.raises(ValueError, match="no layers inside"):
+        Dreamer(nn.Conv2d(3, 1, 3))

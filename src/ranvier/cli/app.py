@@ -27,6 +27,7 @@ COMMANDS = {
     "pagerank": "Rank the nodes of a graph.",
 }
 _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
+_UNFORESEEN = "A file was edited, or this is a fault in Ranvier. Set PYTHONDEVMODE=1 to see where it happened."
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
@@ -52,7 +53,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout = None
         return _FAILED
     except (OSError, ValueError, MissingExtraError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        ranks.abort()
-        return _FAILED
+        return _failed(str(error))
+    except MemoryError as error:
+        return _failed(f"There is not enough memory. {error}")
+    except Exception as error:
+        if arguments is not None or sys.flags.dev_mode:  # A caller in Python can make use of a traceback.
+            raise
+        return _failed(f"{type(error).__name__}: {error!s:.300}\n{_UNFORESEEN}")
     return 0
+
+
+def _failed(message: str) -> int:
+    print(f"Error: {message}", file=sys.stderr)
+    ranks.abort()
+    return _FAILED

@@ -13,15 +13,16 @@ from rich.progress import Progress
 from ranvier import nn
 from ranvier.cli.loading import load_model
 from ranvier.cli.parsing import call
-from ranvier.io.atomic import replacing
+from ranvier.io.atomic import replacing, write
 from ranvier.report import Table
+from ranvier.report.film import animation
 from ranvier.report.table import printable
 from ranvier.vision import models
 from ranvier.vision.pictures import Picture, read_picture
 from ranvier.zoo.dream import Dreamer, Settings
 
 _VIDEO_SIDE = 448
-_MILLISECONDS_A_FRAME = 80
+_FRAMES_A_SECOND = 12.5
 
 
 @dataclass(frozen=True)
@@ -90,9 +91,8 @@ def _bar() -> Progress:
 def _write_video(dreamer: Dreamer, dream: Picture, count: int, path: Path) -> None:
     dream.thumbnail((_VIDEO_SIDE, _VIDEO_SIDE), Image.Resampling.LANCZOS)
     with _bar() as bar:
-        first, *others = bar.track(dreamer.zoom(dream, count), count, description="Zooming")
-    with replacing(path) as temporary:
-        first.save(temporary, save_all=True, append_images=others, duration=_MILLISECONDS_A_FRAME, loop=0)
+        frames = bar.track(dreamer.zoom(dream, count), count, description="Zooming")
+        write(animation(frames, _FRAMES_A_SECOND, path.suffix[1:]), path)
     print(f"Wrote {printable(path)}")
 
 
@@ -100,7 +100,7 @@ def main(arguments: Sequence[str]) -> None:
     if not (command := call("ranvier dream", Command, arguments or ["--help"])):
         return
     if command.layers:
-        rows = [(name, str(shape[0])) for name, shape in _dreamer(command).layers.items() if shape]
+        rows = [(name, str(shape[0])) for name, shape in _dreamer(command).layers.items()]
         return print(Table("Layers", ("Name", "Channels"), rows))
     if command.image is None:
         raise ValueError("Name a picture: ranvier dream IMAGE")

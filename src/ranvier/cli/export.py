@@ -38,6 +38,10 @@ def export(model: Path, /, *, onnx: Path, shape: Shape = None, overwrite: bool =
     library, path = require("onnx", "onnx"), onnx.expanduser()
     if path.is_file() and not overwrite:
         raise FileExistsError(f"{path} already exists. Choose another name, or add --overwrite.")
+    if path.suffix == ".safetensors":
+        raise ValueError(f"--onnx names the file to write, and {path} would be taken for a saved model. Use .onnx.")
+    if shape is not None and min(shape) < 1:
+        raise ValueError(f"--shape takes sizes of 1 or more, with no batch, but got {shape}.")
     export_model(load_model(model), path, shape)
     graph = library.load_model_from_string(path.read_bytes()).graph
     rows = _rows("Input", graph.input, library.helper) + _rows("Output", graph.output, library.helper)

@@ -19,7 +19,7 @@ import ranvier as rv
 from ranvier import Tensor, nn, optim
 from ranvier.core.graph import Array
 from ranvier.data import DataError
-from ranvier.io.atomic import replacing
+from ranvier.io.atomic import write
 from ranvier.report import RunSettings, Table
 from ranvier.report.page import Animation, Picture, Section
 from ranvier.report.spreadsheet import inert
@@ -66,6 +66,7 @@ class Settings(RunSettings):
         super().__post_init__()
         for name in ("tracks", "hidden", "epochs", "batch_size"):
             self.require(name, getattr(self, name) >= 1, "1 or more")
+        self.require("seed", self.seed >= 0, "0 or more")
         self.require("test_tracks", 1 <= self.test_tracks <= 100, "from 1 to 100")
         self.require("speed", 5 <= self.speed <= 100, "from 5 to 100")
         self.require("shifted_views", 0 <= self.shifted_views <= 100, "from 0 to 100")
@@ -221,8 +222,7 @@ def race(this: Run[Settings]) -> dict[str, float]:
     this.record(metrics, results)
 
     film = racing.film(laps[0], model.activity)
-    with replacing(this.folder.path / "drive.webp") as temporary:
-        temporary.write_bytes(film)
+    write(film, this.folder.path / "drive.webp")
     caption = "The first unseen track. On the right are all that the network sees, and its 30 outputs."
     sections: list[Section] = [results, Animation("The drive", film, "webp", racing.FILM_WIDTH, caption), _laps(laps)]
     this.report(title, [*sections, _weights(model), this.curves(), layers.table])

@@ -42,6 +42,7 @@ class Settings(EpochSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.require("seed", self.seed >= 0, "0 or more")
         self.require("noise", 0 < self.noise <= 1, "above 0 and at most 1")
 
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from scipy.ndimage import gaussian_filter
 
 import ranvier as rv
 from ranvier import Tensor, nn
@@ -92,7 +91,11 @@ class Dreamer:
         shapes: dict[str, Shape] = {}
 
         def noting(name: str) -> Callable[..., None]:
-            return lambda layer, inputs, output: shapes.update({name: output.shape[1:]} if rv.is_tensor(output) else {})
+            def note(layer: nn.Module, inputs: Any, output: Any) -> None:
+                if rv.is_tensor(output) and output.ndim > 1:
+                    shapes[name] = output.shape[1:]
+
+            return note
 
         # A user's network may end in layers that take one size only. Those before them will do.
         with ExitStack() as stack, in_mode(self.model, training=False), rv.no_grad(), suppress(rv.ShapeError):
@@ -100,6 +103,8 @@ class Dreamer:
                 stack.enter_context(part.register_forward_hook(noting(name)))
             with tracing(Trace()):  # Shapes alone.
                 self.model(rv.zeros(1, *self.shape))
+        if not shapes:
+            raise ValueError(f"This {type(self.model).__name__} has no layers inside it that take images.")
         return shapes
 
     def _usual_layer(self) -> str:
@@ -203,6 +208,8 @@ def _fade(length: int, tile: int) -> Array:
 
 def _natural(gradient: Array, smoothing: float) -> Array:
     """A step of size 1 that is more like a photograph than the gradient is: smoother, and calmer in colour."""
+    from scipy.ndimage import gaussian_filter
+
     grey = gradient.mean(0)
     gradient = gaussian_filter(grey + 0.5 * (gradient - grey), (0, smoothing, smoothing))
     return gradient / (np.abs(gradient).mean() + 1e-30)

@@ -63,6 +63,7 @@ class Settings(RunSettings):
         super().__post_init__()
         for name in ("hidden", "layers", "steps", "batch_size"):
             self.require(name, getattr(self, name) >= 1, "1 or more")
+        self.require("seed", self.seed >= 0, "0 or more")
         self.require("dropout", 0 <= self.dropout < 1, "0 or more and below 1")
         self.require("epochs", self.epochs is None or self.epochs >= 1, "1 or more")
         self.require("lr", self.lr is None or 0 < self.lr < math.inf, "above 0")
@@ -118,6 +119,8 @@ class CharacterModel(nn.Module):
         """`length` characters that could follow `prompt`. Temperature 0 always takes the likeliest."""
         if length < 0 or not 0 <= temperature < math.inf:
             raise ValueError(f"The length and the temperature must be 0 or more, but got {length} and {temperature}.")
+        if seed is not None and seed < 0:
+            raise ValueError(f"The seed must be 0 or more, but got {seed}.")
         opening = unicodedata.normalize("NFC", prompt) or ("\n" if "\n" in self.alphabet else self.alphabet[0])
         read, rng, codes = Reader(self), np.random.default_rng(seed), self.encode(opening).tolist()
         for place in range(len(opening) + length - 1):
