@@ -1,12 +1,12 @@
 """Readers for the files that MNIST and CIFAR-10 are published in. Each gives the training and the test split."""
 
 import gzip
+import io
 import math
 import tarfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from io import BufferedReader
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -16,6 +16,7 @@ from ranvier.data.errors import DataError
 
 Split = tuple[Array, Array]  # uint8 images (N, C, H, W) and int64 labels (N,).
 
+MOST_BYTES = 2**29  # Of one file, once unpacked. CIFAR-10 is a third of this.
 _CLASSES = 10
 _CIFAR_BATCHES = [*(f"data_batch_{number}.bin" for number in range(1, 6)), "test_batch.bin"]
 
@@ -28,14 +29,13 @@ def read_mnist(paths: Sequence[Path]) -> tuple[Split, Split]:
 def read_cifar10(paths: Sequence[Path]) -> tuple[Split, Split]:
     """One archive of six batches, in which a record is a label byte and then three planes of 32 x 32."""
     [path] = paths
-    with _reading(path, "the binary version of CIFAR-10"), _open(path) as stream:
-        batches = {}
-        with tarfile.open(fileobj=stream, mode="r:") as archive:
+    with _reading(path, "the binary version of CIFAR-10"):
+        contents, batches = _contents(path), {}
+        with tarfile.open(fileobj=contents, mode="r:") as archive:
             for member in archive:
-                name = PurePosixPath(member.name).name
-                if name in _CIFAR_BATCHES and (file := archive.extractfile(member)):
-                    batches[name] = np.frombuffer(file.read(), np.uint8).reshape(-1, 1 + 3 * 32 * 32)
-        stream.read()  # gzip verifies its checksum only at the very end.
+                if (name := PurePosixPath(member.name).name) in _CIFAR_BATCHES and member.isfile():
+                    records = np.frombuffer(contents.getbuffer(), np.uint8, member.size, member.offset_data)
+                    batches[name] = records.reshape(-1, 1 + 3 * 32 * 32)
         if missing := [name for name in _CIFAR_BATCHES if name not in batches]:
             raise ValueError(f"it lacks {', '.join(missing)}")
         *train, test = (batches[name] for name in _CIFAR_BATCHES)
@@ -59,12 +59,11 @@ def _read_idx_pair(images_path: Path, labels_path: Path) -> Split:
 
 def _read_idx(path: Path, item_shape: tuple[int, ...]) -> Array:
     """An IDX file is two zeros, a type code (8 for bytes), the number of dimensions, their sizes, and the values."""
-    ndim = 1 + len(item_shape)
-    with _open(path) as stream:
-        if stream.read(4) != bytes([0, 0, 8, ndim]):
-            raise ValueError("it does not begin as one does")
-        shape = tuple(int.from_bytes(stream.read(4), "big") for _ in range(ndim))
-        values = np.frombuffer(bytearray(stream.read()), np.uint8)
+    ndim, contents = 1 + len(item_shape), _contents(path)
+    if contents.read(4) != bytes([0, 0, 8, ndim]):
+        raise ValueError("it does not begin as one does")
+    shape = tuple(int.from_bytes(contents.read(4), "big") for _ in range(ndim))
+    values = np.frombuffer(contents.getbuffer(), np.uint8, offset=contents.tell())
     if shape[1:] != item_shape:
         raise ValueError(f"its items have shape {shape[1:]}, not {item_shape}")
     if len(values) != math.prod(shape):
@@ -73,13 +72,22 @@ def _read_idx(path: Path, item_shape: tuple[int, ...]) -> Array:
 
 
 def _as_labels(labels: Array) -> Array:
-    if labels.max(initial=0) >= _CLASSES:
+    if not len(labels):
+        raise ValueError("it is empty")
+    if labels.max() >= _CLASSES:
         raise ValueError(f"it has the label {labels.max()}, but there are {_CLASSES} classes")
     return labels.astype(np.int64)
 
 
-def _open(path: Path) -> gzip.GzipFile | BufferedReader:
-    return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
+def _contents(path: Path) -> io.BytesIO:
+    """All of a file, unpacked. No size that the file claims is trusted."""
+    contents = io.BytesIO()
+    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
+        while contents.write(stream.read(2**20)):
+            if contents.tell() > MOST_BYTES:
+                raise ValueError(f"it holds more than {MOST_BYTES // 2**20} MiB")
+    contents.seek(0)
+    return contents
 
 
 @contextmanager

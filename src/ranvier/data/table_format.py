@@ -1,12 +1,19 @@
-"""What a user can say about how a file was saved. It stands apart from `tables` so that --help need not load pandas."""
+"""How a table can be saved. This stands apart from `tables` so that --help need not load pandas."""
 
+import bz2
+import gzip
+import lzma
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Format:
-    """Whatever is not given is found from the file."""
+    """What a user can say about a file. Whatever is not given is found from the file."""
 
     sheet: str | None = None
     """The name or number of a workbook's sheet. By default the first that has the columns."""

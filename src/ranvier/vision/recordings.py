@@ -1,7 +1,6 @@
 """Recordings of someone driving: small grey camera frames, each with its steering."""
 
 import zipfile
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -59,8 +58,12 @@ def read_arrays(path: Path, *needed: str) -> dict[str, Array]:
             if missing := [name for name in needed if name not in archive]:
                 raise DataError(f"{path} has no array called {missing[0]!r}. It has {list(archive)}.")
             return {name: np.atleast_1d(archive[name]) for name in (*needed, "time_ms") if name in archive}
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
-        raise DataError(f"{path} is not an archive of numbers that numpy.savez wrote, or is damaged: {error}") from None
+    except DataError:
+        raise
+    except Exception as error:  # On damaged input, zipfile and NumPy raise errors of many kinds.
+        raise DataError(
+            f"{path} is not an archive of numbers from numpy.savez, or is damaged: {error!s:.200}"
+        ) from None
 
 
 def read_recording(path: str | Path) -> Recording:

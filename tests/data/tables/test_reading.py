@@ -1,7 +1,11 @@
+import bz2
 import csv
+import datetime
 import gzip
 import io
+import lzma
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -12,6 +16,7 @@ from ranvier.data import DataError
 from ranvier.data.tables import Format, TableReader, files, read_table
 
 ROWS = 40
+BOOKS = Path(__file__).with_name("books")  # `clean()`, as xlwt, pyxlsbwriter and odfpy saved it.
 
 
 def clean():
@@ -64,6 +69,9 @@ SAVED = {
     "unicode.txt": lambda: text("\t").encode("utf-16"),
     "decomposed.csv": lambda: unicodedata.normalize("NFD", text()),
     "packed.csv.gz": lambda: gzip.compress(text().encode()),
+    "packed.csv.bz2": lambda: bz2.compress(text().encode()),
+    "packed.csv.xz": lambda: lzma.compress(text().encode()),
+    "nul.csv": lambda: text().replace(",", ",\0"),
     "german.csv": lambda: text(";", "%d.%m.%Y", german),
     "french.csv": lambda: text(";", "%d/%m/%Y", lambda value: german(value).replace(".", "\u202f")),
     "american.csv": lambda: text(",", "%m/%d/%y", lambda x: f"${x:,.2f}" if x >= 0 else f"(${-x:,.2f})", "#N/A"),
@@ -75,6 +83,7 @@ SAVED = {
     "joined-up.csv": lambda: text().replace("\n2", f"\n{','.join(clean())}\n2", 2),
     "book.xlsx": lambda: workbook(Notes=[["About churn"]], Data=[["Title"], [], *([None, *row] for row in cells())]),
     "columns.parquet": lambda: clean().to_parquet(),
+    **{path.name: path.read_bytes for path in sorted(BOOKS.iterdir())},
 }
 
 
@@ -183,6 +192,34 @@ def test_an_accent_late_in_a_large_file_decides_the_encoding(saved):
     assert read_table(saved(content.encode("cp1252")), "y").target.labels == ["Genève", "a"]
 
 
+@pytest.mark.parametrize(("word", "encoding"), [("男性", "cp932"), ("Москва", "cp1251"), ("北京", "gb18030")])
+def test_a_few_words_among_many_figures_decide_the_encoding(word, encoding, saved):
+    content = "amount,y\n" + "".join(f"{n / 7:.2f},{'other' if n % 50 else word}\n" for n in range(400))
+    assert word in read_table(saved(content.encode(encoding)), "y").target.labels
+
+
+def test_codes_with_an_underscore_are_not_numbers(saved):
+    frame = read_table(saved("plot,y\n" + "1_11,1_000\n11_1,25\n" * 2), "y").frame
+    assert frame.head(2).to_numpy().tolist() == [["1_11", 1000], ["11_1", 25]]
+
+
+def test_a_spreadsheets_times_are_hours_even_beyond_a_day(saved):
+    times = [datetime.timedelta(hours=hours) for hours in (2.5, 26.5, 100.25)]
+    book = saved(workbook(One=[["x", "y"], *([1, time] for time in times)]), "book.xlsx")
+    assert read_table(book, "y").frame["y"].tolist() == [2.5, 26.5, 100.25]
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_durations_are_seconds_in_whichever_unit_they_were_kept(unit, saved):
+    frame = pd.DataFrame({"x": 1, "y": pd.to_timedelta([1, None, 3], "min").as_unit(unit)})
+    for source in (frame, saved(frame.to_parquet(), "table.parquet")):
+        assert read_table(source, "y").frame["y"].tolist() == [60, 180]
+
+
+def test_repeated_names_are_numbered(saved):
+    assert list(read_table(saved("x,x,x (2),x,y\n1,2,3,4,5\n"), "y").frame) == ["x", "x (2)", "x (2) (2)", "x (3)", "y"]
+
+
 def test_the_user_settles_what_the_file_cannot(saved):
     path = saved("when;x;n;y\n" + "".join(f"01/02/2024;1.234;{n};a\n" for n in [*range(30), "many"]))
     table = read_table(path, "y", types={"n": "number"}, form=Format(dates="month-first", decimal="comma"))
@@ -198,6 +235,7 @@ def test_the_user_settles_what_the_file_cannot(saved):
         ("", "y", "is empty"),
         ("x,y\n", "y", "no rows"),
         ("x,price\n1,2\n", "prise", "Did you mean 'price'"),
+        ("x,é\n1,2\n".encode("cp1252"), "y", "no column called 'y'.*--encoding"),
         ("x,n,y\n1,2,male\n3,4,b\n", "male", "no column called 'male'"),
         ("5,3,a\n2,3,b\n", "3", "--no-header"),
         ("x,y\n1,2\n3,4,5\n6,7\n", "y", "line 3 has 3 fields"),
@@ -210,7 +248,7 @@ def test_the_user_settles_what_the_file_cannot(saved):
         (",".join(f"c{n}" for n in range(10_000)) + ",y\n", "y", "limit is 10,000"),
         (bytes(range(256)) * 9, "y", "cannot be read as text"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_fault_or_a_doubt_is_refused_with_its_cause(content, target, message, saved):
     with pytest.raises((DataError, ValueError), match=message):

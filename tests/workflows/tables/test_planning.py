@@ -40,9 +40,14 @@ def test_no_group_is_on_both_sides_or_is_an_input(visits, folds):
     assert "patient" not in [column.name for column in planned.schema.columns]
 
 
+def test_groups_can_be_typed_as_numbers(visits):
+    [(train, test)] = parts(plan(Settings(visits, target="dose", group="year", type=["year=number"])), "year")
+    assert set(train).isdisjoint(test)
+
+
 @pytest.mark.parametrize("folds", [None, 3])
 def test_every_test_row_is_later_than_every_training_row(visits, folds):
-    planned = plan(Settings(visits, target="dose", time="year", drop=["year"], folds=folds))
+    planned = plan(Settings(visits, target="dose", time="year", drop=["grade,year"], folds=folds))
     assert [train.max() < test.min() for train, test in parts(planned, "year")] == [True] * (folds or 1)
     assert "year" not in [column.name for column in planned.schema.columns]
 

@@ -60,10 +60,9 @@ class Schema:
         return cls(**{**fields, "columns": columns, "target": target and Column(**target)})
 
 
-def with_labels(column: Column, texts: pd.Series) -> Column:
-    """`column` with the commonest spelling of each of its labels."""
-    counts = texts.value_counts(sort=False).sort_values(ascending=False, kind="stable")
-    spellings = list(counts.index)
+def with_labels(column: Column, counts: pd.Series) -> Column:
+    """`column` with the commonest spelling of each of its labels. `counts` has every spelling, as they first came."""
+    spellings = list(counts.sort_values(ascending=False, kind="stable").index)
     # In short codes, such as the genotypes Aa and AA, the letter case is the meaning.
     is_code = all(len(each) <= 2 and each.isalpha() for each in spellings)
     if not is_code or {each.casefold() for each in spellings} <= {*_TRUTH, "m"}:
@@ -80,7 +79,9 @@ def is_code(column: Column, values: pd.Series) -> bool:
 
 def why_useless(column: Column, values: pd.Series, is_alone: bool) -> str | None:
     """Why a model could learn nothing from a column, or nothing but its rows by heart."""
-    filled, distinct = int(values.count()), values.nunique()
+    filled, is_id = int(values.count()), is_code(column, values)
+    # Counting amounts that all differ is slow, and all that matters is whether there are two.
+    distinct = values.nunique() if is_id or column.kind == "category" else 1 + (values.min() != values.max())
     if not filled:
         return "it is empty"
     if distinct == 1 and filled == len(values):
@@ -92,7 +93,7 @@ def why_useless(column: Column, values: pd.Series, is_alone: bool) -> str | None
     is_unique = distinct > (0.75 * filled if filled > 20 else max(filled - 1, 3))
     if column.kind == "category" and is_unique:
         return "an ID or free text: few values come twice"
-    if is_code(column, values) and (distinct > min(max(filled / 4, 10), MOST_CATEGORIES) or is_unique):
+    if is_id and (distinct > min(max(filled / 4, 10), MOST_CATEGORIES) or is_unique):
         return "an ID" if is_unique else "an ID; --group would keep its rows together"
     is_count = column.kind == "number" and values.iloc[0] in (0, 1) and (np.diff(values) == 1).all()
     is_needed = is_alone or _MEASURE_NAME.fullmatch(column.name)

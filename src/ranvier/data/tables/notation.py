@@ -33,22 +33,12 @@ def is_blank(cell: object) -> bool:
 _DIGIT = re.compile(r"\d")
 _CURRENCY = re.compile(r"^([-+(]?) ?(?:[A-Z]{0,2}\$|[€£¥₹₩₽]) ?| ?[$€£¥₹₩₽](?=\)?$)")
 _NEGATIVE = re.compile(r"^\((.*)\)$|^(.*\d)-$")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:([, '\u2019])(?:\d{3}\1|\d\d,)*\d{3})(?:\.\d*)?")
-_CLOCK = re.compile(r"(\d{1,2}):([0-5]\d)(?::([0-5]\d))?(?: ?([ap])m)?", re.IGNORECASE)
-
-
-def _number(cell: Any, decimal: str) -> float:
-    if not isinstance(cell, str):
-        return float(cell)
-    text = cell.replace(".", "\1").replace(",", ".").replace("\1", ",") if decimal == "comma" else cell
-    try:
-        return float(text)
-    except ValueError:
-        return _dressed_number(text) if _DIGIT.search(text) else math.nan
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:([, _'\u2019])(?:\d{3}\1|\d\d,)*\d{3})(?:\.\d*)?")
+_CLOCK = re.compile(r"(\d{1,4}):([0-5]\d)(?::([0-5]\d))?(?: ?([ap])m)?", re.IGNORECASE)
 
 
 def _dressed_number(text: str) -> float:
-    """An amount such as ($1,234.50) or 12%, or a time of day, which is counted in hours."""
+    """An amount such as ($1,234.50) or 12%, or a time such as 14:30, which is counted in hours."""
     text = tidy(unicodedata.normalize("NFKC", text)).replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
     if clock := _CLOCK.fullmatch(text):
         hours = int(clock[1]) % 12 + 12 * (clock[4] in "pP") if clock[4] else int(clock[1])
@@ -58,21 +48,52 @@ def _dressed_number(text: str) -> float:
     if grouped := _THOUSANDS.fullmatch(text):
         text = text.replace(grouped[1], "")
     try:
-        return float(text + exponent)
+        return math.nan if "_" in text else float(text + exponent)
     except ValueError:
         return math.nan
 
 
+def _has_any(cells: list[Any], marks: str) -> bool:
+    """Whether one of `marks` is anywhere in the cells that are text."""
+    try:
+        text = "".join(cells)
+    except TypeError:
+        text = "".join(cell for cell in cells if isinstance(cell, str))
+    return any(mark in text for mark in marks)
+
+
+def _floats(cells: list[Any]) -> Array:
+    """`float` of each cell, or NaN. Only a failure costs a step of Python."""
+    numbers: list[float] = []
+    rest = map(float, cells)
+    while len(numbers) < len(cells):
+        try:
+            numbers.extend(rest)
+        except ValueError:
+            numbers.append(math.nan)
+    return np.fromiter(numbers, float, len(numbers))
+
+
 def _numbers(cells: Array, decimal: str) -> Array:
-    numbers = None
     if cells.dtype != object:
-        numbers = cells.astype(float)
-    elif decimal == "point":
-        with contextlib.suppress(ValueError):  # Most columns are plain, and need no Python for each cell.
-            numbers = cells.astype(float)
-    if numbers is None:
-        numbers = np.array([_number(cell, decimal) for cell in cells.tolist()], float)
+        return np.where(np.isfinite(cells), cells.astype(float), np.nan)
+    texts = cells.tolist()
+    if decimal == "comma":
+        texts = [
+            text.replace(".", "\1").replace(",", ".").replace("\1", ",") if isinstance(text, str) else text
+            for text in texts
+        ]
+    numbers = _floats(texts)
+    if _has_any(texts, "_"):  # Python reads the code 12_3 as 123.
+        numbers[["_" in str(text) for text in texts]] = np.nan
+    for place in np.flatnonzero(np.isnan(numbers)).tolist():
+        if isinstance(text := texts[place], str) and _DIGIT.search(text):
+            numbers[place] = _dressed_number(text)
     return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _may_have_marks(cells: Array) -> Array:
+    return np.full(len(cells), cells.dtype == object and _has_any(cells.tolist(), ".,"))
 
 
 # Dates, as seconds since 1970
@@ -123,10 +144,13 @@ def _date(cell: Any, order: str) -> float:
     return math.nan
 
 
+def _is_iso(cells: Array) -> Array:
+    return np.array([isinstance(cell, str) and cell[4:8:3] == "--" for cell in cells.tolist()], bool)
+
+
 def _dates(cells: Array, order: str) -> Array:
     seconds = np.full(len(cells), np.nan)
-    is_iso = np.array([isinstance(cell, str) and cell[4:8:3] == "--" for cell in cells.tolist()], bool)
-    if is_iso.any():
+    if (is_iso := _is_iso(cells)).any():
         moments = pd.to_datetime(cells[is_iso], format="ISO8601", utc=True, errors="coerce").as_unit("ms")
         seconds[is_iso] = np.where(moments.isna(), np.nan, moments.asi8 / 1000)
     others = np.isnan(seconds)
@@ -141,9 +165,10 @@ class Notation:
     option: str
     spellings: tuple[str, str]
     parse: Callable[[Array, str], Array]
+    may_differ: Callable[[Array], Array]  # False for cells that both spellings are sure to read alike.
 
 
 NOTATIONS = {
-    "number": Notation("decimal", ("point", "comma"), _numbers),
-    "date": Notation("dates", ("day-first", "month-first"), _dates),
+    "number": Notation("decimal", ("point", "comma"), _numbers, _may_have_marks),
+    "date": Notation("dates", ("day-first", "month-first"), _dates, lambda cells: ~_is_iso(cells)),
 }

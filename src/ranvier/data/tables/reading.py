@@ -7,36 +7,53 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from ranvier.core.graph import Array
 from ranvier.data.errors import DataError
 from ranvier.data.table_format import Format
 from ranvier.data.tables.columns import MOST_CATEGORIES, Column, Schema, is_code, why_useless, with_labels
+from ranvier.data.tables.distinct import Distinct
 from ranvier.data.tables.files import Source, TableFile, open_table
 from ranvier.data.tables.margins import is_figure
-from ranvier.data.tables.names import find, listed, matched, tidy
-from ranvier.data.tables.notation import NOTATIONS, SPREADSHEET_ERRORS
-from ranvier.data.tables.survey import Distinct, Survey
+from ranvier.data.tables.names import find, listed, matched
+from ranvier.data.tables.notation import NOTATIONS
+from ranvier.data.tables.survey import Survey
 
 KINDS = ("number", "category", "date")
 _RECENT_DAYS = (32_874, 51_136)  # From 1990 to 2040, as a spreadsheet counts days.
 
 
+def _series(values: Array, kind: str, lines: pd.Index) -> pd.Series:
+    values = np.round(1000 * values).astype("datetime64[ms]") if kind == "date" else values
+    return pd.Series(values, lines, values.dtype, copy=False)
+
+
 def _labelled(
     cells: pd.Series, label_for: Callable[[str], str | None] = str, blanks: frozenset[str] = frozenset()
 ) -> pd.Series:
-    distinct = Distinct(cells)
-    texts = ("" if pd.isna(cell) else tidy(cell) for cell in distinct.cells)
-    labels = [
-        None if not text or text in blanks or text.lower() in SPREADSHEET_ERRORS else label_for(text) for text in texts
-    ]
-    return pd.Series(np.array(labels, object)[distinct.codes], cells.index, object)
+    return _series(Distinct(cells).labels(label_for, blanks), "category", cells.index)
 
 
 def _typed(cells: pd.Series, column: Column, spelling: str | None) -> pd.Series:
     if spelling is None:
         return _labelled(cells, column.label_for if column.labels else str)
     distinct = Distinct(cells)
-    values = NOTATIONS[column.kind].parse(distinct.cells, spelling)[distinct.codes]
-    return pd.Series(np.round(1000 * values).astype("datetime64[ms]") if column.kind == "date" else values, cells.index)
+    return _series(NOTATIONS[column.kind].parse(distinct.cells, spelling)[distinct.codes], column.kind, cells.index)
+
+
+def _whole_frame(survey: Survey, columns: dict[str, Column], form: Format) -> pd.DataFrame:
+    """What the survey kept. The file is read again only for columns whose start was misleading."""
+    spellings = {name: survey.spelling(name, form) for name in columns if columns[name].kind in NOTATIONS}
+    lines, typed = pd.Index(np.concatenate(survey.lines)), {}
+    for name, column in columns.items():
+        if (values := survey.take(name, spellings.get(name))) is not None:
+            typed[name] = _series(values, column.kind, lines)
+    if missed := [name for name in columns if name not in typed]:
+        again = pd.concat(
+            pd.DataFrame({name: _typed(chunk[name], columns[name], spellings.get(name)) for name in missed})
+            for chunk in survey.file.chunks()
+        )
+        typed |= dict(again.items())
+    return pd.DataFrame({name: typed[name] for name in columns})
 
 
 def _missing_labels(survey: Survey, target: Column) -> frozenset[str]:
@@ -72,9 +89,13 @@ def read_table(
     *,
     drop: Sequence[str] = (),
     types: Mapping[str, str] | None = None,
+    time: str | None = None,
     form: Format | None = None,
 ) -> TypedTable:
-    """Read a table to train on. Rows with no `target` are left out. `types` gives columns a kind from `KINDS`."""
+    """Read a table to train on. Rows with no `target` are left out. `types` gives columns a kind from `KINDS`.
+
+    A dropped column is left as text, unless it is `time`, by which the rows are to be put in order.
+    """
     form, types = form or Format(), types or {}
     if unknown := set(types.values()) - set(KINDS):
         raise ValueError(f"A column is a number, a category or a date, but got {listed(sorted(unknown))}.")
@@ -85,16 +106,13 @@ def read_table(
     if target in ignored:
         raise ValueError(f"The target {target!r} cannot be dropped.")
     forced = {find(name, file.names): kind for name, kind in types.items()}
-    survey = Survey(file, {name: forced.get(name, "category" if name in ignored else None) for name in file.names})
+    as_text = ignored.keys() - {time and find(time, file.names)}
+    kinds = {name: forced.get(name, "category" if name in as_text else None) for name in file.names}
+    survey = Survey(file, kinds, keep=True)
     if not survey.rows:
         raise DataError(f"{file.title} has a header, but no rows.")
     columns = {name: _surveyed(survey, name, name in forced, form) for name in file.names}
-    spellings = {name: survey.spelling(name, form) for name in columns if columns[name].kind in NOTATIONS}
-    frame = pd.concat(
-        pd.DataFrame({name: _typed(chunk[name], column, spellings.get(name)) for name, column in columns.items()})
-        for chunk in file.chunks()
-    )
-    notes = list(file.notes)
+    frame, notes = _whole_frame(survey, columns, form), list(file.notes)
     if columns[target].kind == "category":
         labels = _labelled(frame[target], blanks=_missing_labels(survey, columns[target]))
         columns[target], frame[target] = _categories(columns[target], labels, notes)
@@ -122,10 +140,9 @@ def _find_target(file: TableFile, target: str) -> str:
     try:
         name = find(target, file.names)
     except ValueError as error:
-        raise ValueError(f"{file.title}: {error}{advice}") from None
-    is_series = (
-        len(figures) > 1 and all(map(str.isdecimal, figures)) and figures == sorted(figures, key=int)
-    )  # As years.
+        raise ValueError(" ".join([f"{file.title}: {error}{advice}", *file.notes])) from None
+    # Such as a column for each year.
+    is_series = len(figures) > 1 and all(map(str.isdecimal, figures)) and figures == sorted(figures, key=int)
     if figures and target.isdecimal() and not (name == target and (is_series or len(target) == 4)):
         raise ValueError(f"{file.title} has numbers in its header, such as {figures[0]}. Name the target.{advice}")
     return name
@@ -163,13 +180,14 @@ def _as_input(
 
 
 def _categories(column: Column, texts: pd.Series, notes: list[str]) -> tuple[Column, pd.Series]:
-    spellings = texts.dropna().unique()
+    counts = texts.value_counts(sort=False)
+    spellings = list(counts.index)
     if len(spellings) > MOST_CATEGORIES:
         raise DataError(
             f"{column.name!r} has {len(spellings):,} categories, such as {listed(spellings[:2])}, and the limit is "
             f'{MOST_CATEGORIES:,}. If it holds amounts, add --type "{column.name}=number".'
         )
-    column = with_labels(column, texts)
+    column = with_labels(column, counts)
     if merged := [text for text in spellings if text not in column.known]:
         more = f", and likewise for {len(merged) - 1:,} more spellings" if merged[1:] else ""
         notes.append(f"In {column.name!r}, {merged[0]!r} was read as {column.label_for(merged[0])!r}{more}.")

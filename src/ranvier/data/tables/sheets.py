@@ -1,29 +1,38 @@
 """From a text file or a workbook to numbered rows of cells. A cell is text, or a number that the file stores as one."""
 
-import bz2
 import csv
-import gzip
 import io
 import itertools
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+import pandas as pd
 
 from ranvier.data.errors import DataError
-from ranvier.data.table_format import Format
+from ranvier.data.table_format import OPENERS, WORKBOOKS, Format
 from ranvier.data.tables.names import find, name_key
 
 Row = tuple[int, list[Any]]
+# Given a way to read so many characters of whole lines: the rows that it made of them, if any, and the text left over.
+Shortcut = Callable[[Callable[[int], str]], tuple[pd.DataFrame | None, str]]
 
+MOST_COLUMNS, MOST_CHARACTERS_A_LINE = 10_000, 1 << 22
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp1251", "cp932", "cp949", "gb18030")
-_SAMPLE = 1 << 15
+_SAMPLE, _BLOCK = 1 << 15, 1 << 16
+
+
+def _foreign_fields(file: IO[bytes]) -> bytes:
+    """The first fields that are not ASCII. Only they show the encoding, and figures around them would drown them."""
+    blocks = iter(lambda: file.read(1 << 20) + file.readline(1 << 20), b"")
+    fields = re.split(rb"[,;\t\r\n]", next((block for block in blocks if not block.isascii()), b""))
+    return b" ".join(dict.fromkeys(field for field in fields if not field.isascii()))
 
 
 def _marks_beside(names: Sequence[str], sample: str) -> list[str]:
@@ -43,11 +52,13 @@ class TextSheet:
         import clevercsv
 
         self.path, self.title = path, str(path)
-        self.encoding = form.encoding or str(
-            chardet.detect(self._foreign_fields(), include_encodings=_ENCODINGS, no_match_encoding="utf-8")["encoding"]
-        )
-        with self._text() as file:
-            sample = "".join(file.read(_SAMPLE).splitlines(keepends=True)[:100]).replace("\0", "")
+        self.encoding = form.encoding
+        if self.encoding is None:
+            with self._opened() as file:
+                guess = chardet.detect(_foreign_fields(file), include_encodings=_ENCODINGS)
+            self.encoding = guess["encoding"] or "utf-8"
+        with self._text() as read:
+            sample = "".join(read(_SAMPLE)[:_SAMPLE].splitlines(keepends=True)[:100])
         if not sample.strip():
             raise DataError(f"{path} is empty.")
         self.separator: str | None = form.separator
@@ -62,45 +73,64 @@ class TextSheet:
         return f"{self.separator}-separated text"
 
     @contextmanager
-    def _bytes(self) -> Iterator[Any]:
-        try:
-            with _OPENERS.get(self.path.suffix.lower(), open)(self.path, "rb") as file:
+    def _opened(self) -> Iterator[IO[bytes]]:
+        with OPENERS.get(self.path.suffix.lower(), open)(self.path, "rb") as file:
+            try:
                 yield file
-        except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
-            raise DataError(f"{self.path} is damaged or cut short: {error}.") from None
+            except DataError:
+                raise
+            except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+                raise DataError(f"{self.path} is damaged or cut short: {error}.") from None
+            except (UnicodeError, LookupError):
+                raise DataError(
+                    f"{self.path} cannot be read as text in {self.encoding}. If it is a table, unpack it, save it as "
+                    "CSV in UTF-8, Excel or Parquet, or name its encoding with --encoding."
+                ) from None
 
     @contextmanager
-    def _text(self) -> Iterator[io.TextIOWrapper]:
-        try:
-            with self._bytes() as file:
-                yield io.TextIOWrapper(file, self.encoding, newline="")
-        except (UnicodeError, LookupError):
-            raise DataError(
-                f"{self.path} cannot be read as text. If it is a table, save it as CSV in UTF-8, Excel or Parquet, "
-                "or name its encoding with --encoding."
-            ) from None
+    def _text(self) -> Iterator[Callable[[int], str]]:
+        """Gives a function that reads so many characters, and on to the end of a line."""
 
-    def _foreign_fields(self) -> bytes:
-        """The first fields that are not ASCII. They alone show the encoding, and may come late in the file."""
-        with self._bytes() as file:
-            blocks = iter(lambda: file.read(1 << 20) + file.readline(1 << 20), b"")
-            block = next((block for block in blocks if not block.isascii()), b"")
-        fields = re.split(rb"[,;\t\r\n]", block)
-        return b" ".join(dict.fromkeys(field for field in fields if not field.isascii()))
+        def read(size: int) -> str:
+            start, end = text.read(size), text.readline(MOST_CHARACTERS_A_LINE)
+            if len(end) == MOST_CHARACTERS_A_LINE:
+                raise DataError(f"{self.path} has a line of over {MOST_CHARACTERS_A_LINE:,} characters.")
+            return (start + end).replace("\0", "")  # pandas would take a cell to end at a NUL.
 
-    def rows(self) -> Iterator[Row]:
+        with self._opened() as file, io.TextIOWrapper(file, self.encoding, newline="") as text:
+            yield read
+
+    def rows(self, shortcut: Shortcut | None = None) -> Iterator[tuple[int, Any]]:
+        """Each row with its line. A frame from `shortcut` comes in the place of a row, with the first of its lines."""
         line = 1
-        with self._text() as file:
-            # Without `strict`, one stray quotation mark would swallow the lines after it.
-            reader = csv.reader(file, delimiter=SEPARATORS[str(self.separator)], skipinitialspace=True, strict=True)
-            try:
-                for cells in reader:
-                    yield line, cells
-                    line = reader.line_num + 1
-            except csv.Error as error:
-                raise DataError(
-                    f"{self.path}, line {line}: {error}. Look for a quotation mark that is not closed, or not doubled."
-                ) from None
+        with self._text() as read:
+            while True:
+                frame, block = shortcut(read) if shortcut else (None, "")
+                if frame is not None:
+                    yield line, frame
+                    line += len(frame)
+                if not (block := block or read(_BLOCK)):
+                    return
+                line = yield from self._rows_of(block, line, more=iter(lambda: read(0), ""))
+
+    def _rows_of(self, block: str, first: int, more: Iterator[str]) -> Generator[Row, None, int]:
+        """Returns the next line's number. A field in quotes may run on into `more` lines."""
+        lines, line, separator = list(io.StringIO(block, newline="")), first, SEPARATORS[str(self.separator)]
+        # Without `strict`, one stray quotation mark would swallow the lines after it.
+        reader = csv.reader(itertools.chain(lines, more), delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            while reader.line_num < len(lines):
+                if len(cells := next(reader)) > MOST_COLUMNS:
+                    raise DataError(
+                        f"{self.path}, line {line} has {len(cells):,} fields, and the limit is {MOST_COLUMNS:,}."
+                    )
+                yield line, cells
+                line = first + reader.line_num
+        except csv.Error as error:
+            raise DataError(
+                f"{self.path}, line {line}: {error}. Look for a quotation mark that is not closed, or not doubled."
+            ) from None
+        return line
 
 
 class Worksheet:
@@ -111,24 +141,28 @@ class Worksheet:
     def __init__(self, path: Path, name: str, cells: list[list[Any]], is_choice: bool) -> None:
         self.title, self.name = f"{path}, sheet {name!r}", name
         self.notes = [f"The workbook has other sheets than {name!r}. --sheet picks one."] * is_choice
-        self.cells = [list(map(_cell, row)) for row in cells]
+        # One stray cell at the foot of a sheet brings a million empty rows with it.
+        self.numbered = [(line, list(map(_cell, row))) for line, row in enumerate(cells, 1) if row.count("") < len(row)]
 
     def __str__(self) -> str:
         return f"the sheet {self.name!r} of a workbook"
 
-    def rows(self) -> Iterator[Row]:
-        return zip(itertools.count(1), self.cells)
+    def rows(self, shortcut: Shortcut | None = None) -> Iterator[tuple[int, Any]]:
+        return iter(self.numbered)
 
 
 def _cell(value: Any) -> str | float:
     if type(value) in (int, float):
         return int(value) if value % 1 == 0 and abs(value) < 1e15 else value
+    if isinstance(value, timedelta) and value.days > 0:  # As the sheet shows it: 26:30:00.
+        minutes, seconds = divmod(round(value.total_seconds()), 60)
+        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     return str(value)
 
 
 def sheets_of(path: Path, form: Format, wanted: Sequence[str]) -> Iterator[TextSheet | Worksheet]:
     """The sheets that might hold the table."""
-    if path.suffix.lower() not in _WORKBOOKS:
+    if path.suffix.lower() not in WORKBOOKS:
         yield TextSheet(path, form, wanted)
         return
     from python_calamine import CalamineError, CalamineWorkbook
@@ -140,5 +174,6 @@ def sheets_of(path: Path, form: Format, wanted: Sequence[str]) -> Iterator[TextS
         for name in names if form.sheet is None else [find(form.sheet, names, "sheet")]:
             cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             yield Worksheet(path, name, cells, is_choice=form.sheet is None and len(names) > 1)
-    except CalamineError as error:
-        raise DataError(f"{path} cannot be read as a workbook: {error}.") from None
+    except (CalamineError, OSError) as error:
+        advice = " If it holds text, give it a name that ends in .csv." * ("detect" in str(error))
+        raise DataError(f"{path} cannot be read as a workbook: {error}.{advice}") from None

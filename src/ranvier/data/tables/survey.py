@@ -1,50 +1,21 @@
-"""A first pass over a whole file, to learn what each column holds and how this file spells it."""
+"""A pass over a whole file, to learn what each column holds and how this file spells it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ranvier.core.graph import Array
 from ranvier.data.errors import DataError
 from ranvier.data.table_format import Format
+from ranvier.data.tables.distinct import Cell, Distinct
 from ranvier.data.tables.files import TableFile
 from ranvier.data.tables.names import is_date_name, is_id_name, tidy
 from ranvier.data.tables.notation import NOTATIONS, Notation, is_blank
+from ranvier.data.tables.plain import Plain
 
 _FIRST_ROWS = 1000
 _FEW = 20  # A column with so few values loses little by being read as categories.
-
-
-class Cell(NamedTuple):
-    line: int
-    text: str
-
-
-class Distinct:
-    """One column of a chunk, as its different cells. Parsing those alone is most of the reader's speed."""
-
-    def __init__(self, column: pd.Series) -> None:
-        self.lines, cells = column.index, column.to_numpy()
-        if (
-            len(pd.unique(cells[:_FIRST_ROWS])) > 0.9 * _FIRST_ROWS
-        ):  # Looking for repeats would cost more than it saved.
-            self.codes, self.cells = np.arange(len(cells)), cells
-        else:
-            self.codes, self.cells = pd.factorize(cells)
-            if (is_missing := self.codes < 0).any():
-                self.codes[is_missing], self.cells = len(self.cells), np.append(self.cells, cells[is_missing][:1])
-
-    def first(self, chosen: Array) -> Cell | None:
-        if not chosen.any():
-            return None
-        place = chosen.argmax()
-        return Cell(int(self.lines[(self.codes == place).argmax()]), tidy(self.cells[place])[:60])
-
-    def count(self, chosen: Array) -> int:
-        return int(chosen[self.codes].sum())
 
 
 @dataclass
@@ -58,25 +29,33 @@ class Evidence:
     blanks: set[str] = field(default_factory=set)
     proofs: dict[str, Cell] = field(default_factory=dict)  # For each spelling, a cell that only it can read.
     doubt: Cell | None = None  # A cell that the two spellings read differently.
+    kept: list[dict[str, Array]] = field(default_factory=list)  # The values of each part of the file, by spelling.
 
     @property
     def share(self) -> float:
         return self.readable / max(self.readable + self.strays, 1)
 
-    def add(self, column: Distinct) -> None:
+    def add(self, column: Distinct, keep: bool) -> None:
         likely, other = sorted(self.notation.spellings, key=lambda spelling: spelling not in self.proofs)
         one = self.notation.parse(column.cells, likely)
-        two, unsure = one.copy(), np.isnan(one) if self.proofs else slice(None)
+        two, unsure = one.copy(), np.isnan(one) if self.proofs else self.notation.may_differ(column.cells)
         two[unsure] = self.notation.parse(column.cells[unsure], other)
         by_one, by_two = ~np.isnan(one), ~np.isnan(two)
         for spelling, alone in ((likely, by_one & ~by_two), (other, by_two & ~by_one)):
             if cell := column.first(alone):
                 self.proofs.setdefault(spelling, cell)
-        self.doubt = self.doubt or column.first(by_one & by_two & (one != two))
+        doubt = column.first(by_one & by_two & (one != two))
+        self.doubt = self.doubt or doubt
+        if keep:
+            values = np.where(by_one, one, two)[column.codes]  # Where only one spelling reads a cell, it is proven.
+            self.kept.append({likely: values, other: two[column.codes] if doubt else values})
         strays = ~(by_one | by_two)
-        blanks = np.array([place for place in np.flatnonzero(strays) if is_blank(column.cells[place])], int)
-        self.blanks.update(map(tidy, column.cells[blanks]))
-        strays[blanks] = False
+        if column.cells.dtype == object:
+            blanks = np.array([place for place in np.flatnonzero(strays) if is_blank(column.cells[place])], int)
+            self.blanks.update(map(tidy, column.cells[blanks]))
+            strays[blanks] = False
+        else:
+            strays &= np.isfinite(column.cells)
         self.readable += column.count(by_one | by_two)
         self.strays += column.count(strays)
         self.first_stray = self.first_stray or column.first(strays)
@@ -88,32 +67,51 @@ def _likely_kinds(name: str) -> tuple[str, str]:
 
 
 class Survey:
-    """Looks at the columns in `kinds`. Where a kind is None, it finds one."""
+    """Looks at the columns in `kinds`. Where a kind is None, it finds one.
 
-    def __init__(self, file: TableFile, kinds: Mapping[str, str | None]) -> None:
-        self.file, self.given, self.rows = file, kinds, 0
+    With `keep`, it holds on to whatever it read of each column, so that `take` can spare a second pass.
+    """
+
+    def __init__(self, file: TableFile, kinds: Mapping[str, str | None], keep: bool = False) -> None:
+        self.file, self.given, self.keep, self.rows = file, kinds, keep, 0
+        self.lines: list[Array] = []  # Of each part that was kept.
+        self.labels: dict[str, list[Array]] = {name: [] for name in kinds}
         self.evidence = {
             name: {each: Evidence(NOTATIONS[each]) for each in _likely_kinds(name) if kind in (None, each)}
             for name, kind in kinds.items()
         }
         self.samples: dict[str, set[object]] = {name: set() for name in kinds}
-        for chunk in file.chunks():
+        self.plain: dict[str, Plain] = {}
+        for chunk in file.chunks(self.plain if file.separator else None):
             # The first rows rule out most readings, which the rest are then spared.
             is_split = not self.rows and len(chunk) > _FIRST_ROWS
             for part in (chunk.iloc[:_FIRST_ROWS], chunk.iloc[_FIRST_ROWS:]) if is_split else (chunk,):
-                for name in filter(self.evidence.get, kinds):
+                for name in kinds if keep else filter(self.evidence.get, kinds):
                     self._add(name, Distinct(part[name]))
+                if keep:
+                    self.lines.append(part.index.to_numpy())
             self.rows += len(chunk)
         self.kinds = {name: kind or self._kind_of(name) for name, kind in kinds.items()}
 
     def _add(self, name: str, column: Distinct) -> None:
         if len(self.samples[name]) <= _FEW:
             self.samples[name].update(column.cells[: _FEW + 1])
+        self.plain.pop(name, None)
         for evidence in self.evidence[name].values():
             if self.given[name] or evidence.strays < _FIRST_ROWS / 5 or evidence.share > 0.1:
-                evidence.add(column)
+                evidence.add(column, self.keep)
                 if evidence.share > 0.9 and evidence.readable > _FEW:
-                    break
+                    return self._note_if_plain(name, evidence, column.cells)
+        if self.keep:
+            self.labels[name].append(column.labels())
+
+    def _note_if_plain(self, name: str, evidence: Evidence, cells: Array) -> None:
+        """Ask for a column as floats, once its text can no longer change how it is read."""
+        is_first_choice = evidence is next(iter(self.evidence[name].values()))
+        if is_first_choice and evidence.notation is NOTATIONS["number"] and len(self.samples[name]) > _FEW:
+            plain = Plain("point" in evidence.proofs, frozenset(evidence.blanks))
+            if all(plain.fits(cell) for cell in cells[:_FEW] if isinstance(cell, str)):
+                self.plain[name] = plain
 
     def _kind_of(self, name: str) -> str:
         for kind, evidence in self.evidence[name].items():
@@ -124,6 +122,14 @@ class Survey:
                 if evidence.share >= 0.9:
                     return kind
         return "category"
+
+    def take(self, name: str, spelling: str | None) -> Array | None:
+        """A column's labels, or its values in `spelling`. None if some part of it had looked like another kind."""
+        parts = self.labels[name] if spelling is None else [part[spelling] for part in self._of(name).kept]
+        self.labels[name] = []
+        for evidence in self.evidence[name].values():
+            evidence.kept = []
+        return np.concatenate(parts) if len(parts) == len(self.lines) else None
 
     def blank_words(self) -> set[str]:
         """The words with which this file marks a missing number or date."""

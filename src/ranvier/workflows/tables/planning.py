@@ -11,7 +11,7 @@ import pandas as pd
 from ranvier.core.graph import Array
 from ranvier.data.tables import Schema, TableReader, TypedTable, read_table
 from ranvier.data.tables.files import open_table
-from ranvier.data.tables.names import find, label_key, listed, name_key, shortened, tidy
+from ranvier.data.tables.names import find, label_key, listed, shortened, tidy
 from ranvier.training.splits import hold_out
 from ranvier.workflows.tables.settings import Settings, Task
 
@@ -57,10 +57,10 @@ def plan(settings: Settings) -> Plan:
     if settings.target is None:
         names = open_table(settings.data, settings.form, [], not settings.no_header).names
         raise ValueError(f"Name the column to predict with --target. There are {listed(names, 30)}.")
-    time_key = name_key(settings.time or "")
-    drop = [name for name in settings.drop if name_key(name) != time_key]  # A dropped column would not be typed.
-    drop_too = [settings.group] if settings.group else []
-    table = read_table(settings.data, settings.target, drop=drop + drop_too, types=settings.types, form=settings.form)
+    drop = [*settings.drop, settings.group] if settings.group else settings.drop
+    table = read_table(
+        settings.data, settings.target, drop=drop, types=settings.types, time=settings.time, form=settings.form
+    )
     rows, groups, times = table.frame, None, None
     if len(rows) < FEWEST_ROWS:
         raise ValueError(f"{table.file.title} has {len(rows)} rows. Training and testing need at least {FEWEST_ROWS}.")
@@ -70,7 +70,7 @@ def plan(settings: Settings) -> Plan:
     if settings.time:
         name = find(settings.time, table.file.names)
         rows = _in_time_order(table, name)
-        table, times = table if len(drop) == len(settings.drop) else table.without(name, "dropped"), rows[name]
+        times = rows[name]
     if not table.schema.columns:
         reasons = [f"{name} ({reason})" for name, reason in table.ignored.items()]
         raise ValueError(f"No column is left to learn from: {listed(reasons)}. --type COLUMN=KIND keeps one.")
@@ -96,7 +96,7 @@ def plan(settings: Settings) -> Plan:
 
 def _groups(names: pd.Series) -> Array:
     """A number for each row's group. A row with none is a group by itself."""
-    codes = pd.factorize(names.map(label_key, na_action="ignore"))[0]
+    codes = pd.factorize(names.map(lambda name: label_key(tidy(name)), na_action="ignore"))[0]
     codes = np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
     if len(np.unique(codes)) < 3:
         raise ValueError(f"--group needs at least 3 groups, but {names.name!r} has {len(np.unique(codes))}.")
