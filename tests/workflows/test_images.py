@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 import re
@@ -73,11 +74,21 @@ def test_the_script_gives_the_same_weights(trained, tmp_path, monkeypatch):
     assert_same_weights(rv.load(trained / "model.safetensors"), scripted(trained, tmp_path, monkeypatch))
 
 
-def test_a_run_that_was_cut_short_goes_on_to_the_same_weights(data, trained, tmp_path):
-    assert command("train", data, "--out", tmp_path, *BRIEFLY, "--time-limit", "0.001") == 0
-    assert json.loads((tmp_path / "result.json").read_text())["status"] == "time limit"
-    assert command("train", data, "--out", tmp_path, "--resume") == 0
-    assert_same_weights(rv.load(tmp_path / "model.safetensors"), rv.load(trained / "model.safetensors"))
+def test_a_run_that_was_cut_short_goes_on_to_the_same_weights_on_the_same_images(data, trained, tmp_path, capsys):
+    data, out = shutil.copytree(data, tmp_path / "data"), tmp_path / "run"
+    assert command("train", data, "--out", out, *BRIEFLY, "--time-limit", "0.001") == 0
+    assert json.loads((out / "result.json").read_text())["status"] == "time limit"
+    added = shutil.copy(data / CLASSES[0] / "0.png", data / CLASSES[0] / "new.png")
+    assert command("train", data, "--out", out, "--resume") == 1 and "have changed" in capsys.readouterr().err
+    added.unlink()
+    (out / "script.py").write_text("# Edited")
+    assert command("train", data, "--out", out, "--resume") == 0 and (out / "script.py").read_text() == "# Edited"
+    assert_same_weights(rv.load(out / "model.safetensors"), rv.load(trained / "model.safetensors"))
+
+
+def test_a_script_of_the_users_own_is_not_replaced(data, tmp_path):
+    (tmp_path / "script.py").write_text("mine")
+    assert command("train", data, "--out", tmp_path, *BRIEFLY) == 1 and (tmp_path / "script.py").read_text() == "mine"
 
 
 def test_only_the_last_layer_learns_on_given_weights(data, tmp_path, monkeypatch):
@@ -113,6 +124,8 @@ def test_a_file_of_predictions_is_replaced_only_on_request_and_only_by_a_whole_o
     assert command("predict", trained, out, "--out", out, "--overwrite") == 1 and out.read_text() == "mine"
     assert command("predict", trained, data, "--out", out, "--overwrite") == 0
     assert len(out.read_text().splitlines()) == 46
+    assert command("predict", trained, data / CLASSES[1], "--out", out := tmp_path / "out.tsv.gz") == 0
+    assert gzip.decompress(out.read_bytes()).startswith(b"path\tprediction")
 
 
 def test_a_folder_that_lacks_a_class_is_scored_by_the_saved_classes(trained, tmp_path, capsys):

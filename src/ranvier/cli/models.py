@@ -17,7 +17,9 @@ def _home(model: object) -> Any:
         return importlib.import_module("ranvier.workflows.images")
     if name.startswith("ranvier.classic.embeddings"):
         return importlib.import_module("ranvier.cli.word2vec")
-    if name.startswith("ranvier.workflows.tables") or hasattr(model, "n_features_in_"):
+    if name.startswith("ranvier.workflows.tables") or all(
+        hasattr(model, each) for each in ("n_features_in_", "predict")
+    ):
         return importlib.import_module("ranvier.workflows.tables")
     return importlib.import_module(name) if name.startswith("ranvier.zoo.") else None
 

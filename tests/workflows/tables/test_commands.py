@@ -17,7 +17,9 @@ import pytest
 import ranvier as rv
 from ranvier.classic import Perceptron
 from ranvier.cli import main
-from ranvier.estimators import NeuralClassifier, NeuralRegressor
+from ranvier.data.tables import read_table
+from ranvier.estimators import NeuralClassifier, NeuralRegressor, TableEncoder
+from ranvier.workflows.tables import TableModel
 
 ODD_NAME, ODD_LABELS = "=<script>alert(1)</script>", np.array(["=1+1", "[red]$x$<img src=x>"])
 SHORT = "--layers 16 --epochs 6 --lr 0.02"
@@ -130,7 +132,9 @@ def test_output_never_replaces_a_file_unasked_or_with_half_a_result(capsys):
     assert ranvier("predict churn new.csv --out out.csv") == 1
     assert ranvier("predict churn bad.csv --out out.csv --overwrite") == 1
     assert "line 302: 'many'" in capsys.readouterr().err and Path("out.csv").read_text() == "mine"
-    assert ranvier("predict churn new.csv --out out.csv.gz") == 0 and len(pd.read_csv("out.csv.gz")) == 300
+    for name, separator in {"out.csv.gz": ",", "out.csv.bz2": ",", "out.tsv.xz": "\t"}.items():
+        assert ranvier(f"predict churn new.csv --out {name}") == 0
+        assert len(pd.read_csv(name, sep=separator)["prediction"]) == 300
 
 
 def test_estimators_saved_from_python_predict_as_they_do_there(capsys):
@@ -168,6 +172,17 @@ def test_folds_score_every_row_and_numbered_classes_come_back_as_numbers(no_pict
     assert ranvier("train coded.csv --target churn --model svm --folds 3 --out run") == 0
     assert "On 500 rows" in capsys.readouterr().out and metrics("run")["test_accuracy"] > 0.9
     assert runpy.run_path("run/train.py")["model"].classes_.tolist() == [0, 1, 5]
+
+
+def test_class_numbers_too_large_for_an_integer_stay_apart():
+    table = read_table(pd.DataFrame({"x": np.arange(20.0) % 2 + 0.5, "y": [1e19, 2e19] * 10}), "y")
+    model = TableModel(Perceptron(), table.schema, TableEncoder()).fit(table.frame)
+    assert model.predict(table.frame).astype(float).tolist() == table.frame["y"].tolist()
+
+
+def test_an_encoder_is_not_taken_for_a_model(capsys):
+    rv.save(TableEncoder().fit(customers()), "encoder")
+    assert ranvier("predict encoder new.csv") == 1 and "holds a TableEncoder" in capsys.readouterr().err
 
 
 def test_a_run_cut_by_its_time_limit_and_by_ctrl_c_resumes_to_the_same_model(no_pictures, monkeypatch, capsys):

@@ -34,6 +34,11 @@ class Parts:
     test: Part
     skipped: dict[str, str]
 
+    def digest(self) -> str:
+        """It changes with any image, its class or the part that it is in."""
+        parts = [(part.fingerprints(), part.labels.tolist()) for part in (self.train, self.validation, self.test)]
+        return hashlib.sha256(repr([self.classes, parts]).encode()).hexdigest()
+
     def copies(self) -> int:
         """How many test images are also among the training images. Only the user's own split can have any."""
         known = set(self.train.fingerprints())

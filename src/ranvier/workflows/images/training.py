@@ -9,14 +9,15 @@ import numpy as np
 
 from ranvier import optim
 from ranvier.core.graph import Array
-from ranvier.io.atomic import replacing
-from ranvier.report import RunSettings
+from ranvier.io.atomic import write
+from ranvier.report import RunFolderError, RunSettings
 from ranvier.training import L2, Run
 from ranvier.vision import Augment, photos
 from ranvier.workflows.images import reporting
 from ranvier.workflows.images.classifier import ImageClassifier
 from ranvier.workflows.images.splitting import Parts, folders_of, split_folder
 
+_SCRIPT, _DIGEST = "script.py", "images.sha256"
 _WEIGHT_DECAY = 0.1  # From scratch.
 _PRIOR = 20  # On pretrained features, the L2 penalty on the total loss, so that more images need less of it.
 
@@ -95,7 +96,7 @@ def _options(settings: Settings, parts: Parts) -> dict[str, Any]:
     }
 
 
-def _write_script(path: Path, settings: Settings, size: int, parts: Parts) -> None:
+def _script(settings: Settings, size: int, parts: Parts) -> str:
     """The same training, step by step, for the user to change."""
     shown = {name: value for name, value in _options(settings, parts).items() if value is not None}
     if settings.source:
@@ -128,17 +129,22 @@ def _write_script(path: Path, settings: Settings, size: int, parts: Parts) -> No
         'print("Test accuracy:", (model.probabilities(x_test).argmax(1) == parts.test.labels).mean())',
         'rv.save(model, "script-model.safetensors")\n',
     ]
-    with replacing(path) as temporary:
-        temporary.write_text("\n".join(lines), encoding="utf-8")
+    return "\n".join(lines)
 
 
 def run(settings: Settings) -> dict[str, float]:
     """Train, test, fill the run folder, and return the final figures."""
     this = Run("images", settings)
-    settings = this.settings
+    settings, folder = this.settings, this.folder
+    if not settings.resume and (folder.path / _SCRIPT).exists():
+        raise RunFolderError(f"{folder.path} already holds a {_SCRIPT}. Choose another --out.")
     size = settings.size or _size_for(settings)
     shares = {"test_share": settings.test_share, "validation": settings.validation}
     parts = split_folder(settings.data, size, test=settings.test, seed=settings.seed, **shares)
+    digest = parts.digest()
+    # Another split would test on images that the earlier epochs trained on.
+    if settings.resume and (folder.path / _DIGEST).exists() and (folder.path / _DIGEST).read_text() != digest:
+        raise RunFolderError(f"The images have changed since the run in {folder.path} began. Start a new run.")
     model = ImageClassifier(parts.classes, size, "resnet18" if settings.source else "small", settings.source)
     understood = reporting.understood(model, parts)
     this.show(*understood)
@@ -158,6 +164,11 @@ def run(settings: Settings) -> dict[str, float]:
         optimizer = optim.AdamW(model.parameters(), settings.peak_rate, weight_decay=_WEIGHT_DECAY)
         recipe = {"optimizer": optimizer, "augment": Augment(shift=size // 8, flip=settings.flip, fill=128)}
     validation = (x_validation, parts.validation.labels) if parts.validation.paths else None
-    this.fit(model, x, parts.train.labels, validation=validation, **recipe, **_options(settings, parts))
-    _write_script(this.folder.path / "script.py", settings, size, parts)
+    try:
+        this.fit(model, x, parts.train.labels, validation=validation, **recipe, **_options(settings, parts))
+    finally:
+        if folder.checkpoint.exists():
+            write(digest.encode(), folder.path / _DIGEST)
+    if not (folder.path / _SCRIPT).exists():  # The user may have changed it before resuming.
+        write(_script(settings, size, parts).encode(), folder.path / _SCRIPT)
     return reporting.conclude(this, model, parts, x, x_test, understood)

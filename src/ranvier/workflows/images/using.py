@@ -4,10 +4,9 @@ import csv
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 from ranvier.data import DataError
-from ranvier.io.atomic import replacing
 from ranvier.report import scores
 from ranvier.report.spreadsheet import inert
 from ranvier.report.table import printable
@@ -15,6 +14,7 @@ from ranvier.vision import photos
 from ranvier.vision.listing import as_text
 from ranvier.workflows.images.classifier import ImageClassifier
 from ranvier.workflows.images.splitting import folders_of
+from ranvier.workflows.output import csv_output
 
 _FILES_AT_ONCE = 256
 
@@ -24,9 +24,11 @@ def _name_skipped(skipped: dict[str, str]) -> None:
         print(f"Skipped: {printable(reason)}", file=sys.stderr)
 
 
-def write_predictions(model: ImageClassifier, places: photos.File | Iterable[photos.File], file: TextIO) -> None:
+def write_predictions(
+    model: ImageClassifier, places: photos.File | Iterable[photos.File], file: IO[str], delimiter: str = ","
+) -> None:
     """Write CSV with a row for each image among these files and folders. Other files are named on standard error."""
-    paths, writer, rows = photos.find_photos(places), csv.writer(file, lineterminator="\n"), 0
+    paths, writer, rows = photos.find_photos(places), csv.writer(file, delimiter=delimiter, lineterminator="\n"), 0
     for start in range(0, len(paths), _FILES_AT_ONCE):
         some = photos.read_photos(paths[start : start + _FILES_AT_ONCE], model.size, crop=False)
         _name_skipped(some.skipped)
@@ -46,16 +48,11 @@ def use(model: ImageClassifier, images: list[Path], /, *, out: Path | None = Non
 
     Args:
         images: Image files, or folders of them.
-        out: The file to write, in place of standard output.
+        out: A .csv or .tsv file to write, perhaps ending in .gz, .bz2 or .xz, in place of standard output.
         overwrite: Replace that file if it exists.
     """
-    if out is None:
-        return write_predictions(model, images, sys.stdout)
-    if Path(out).expanduser().is_file() and not overwrite:
-        raise FileExistsError(f"{out} already exists. Choose another --out, or add --overwrite.")
-    paths = photos.find_photos(images)
-    with replacing(out) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        write_predictions(model, paths, file)
+    with csv_output(out, overwrite) as (file, delimiter):
+        write_predictions(model, images, file, delimiter)
 
 
 def evaluate(model: ImageClassifier, data: Path, /) -> dict[str, float]:

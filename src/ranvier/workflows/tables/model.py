@@ -125,7 +125,8 @@ class TableModel:
         assert self.schema.target is not None
         y = rows[self.schema.target.name].to_numpy()
         if self.is_classifier and y.dtype.kind == "f":
-            return y.astype(np.int64) if (y % 1 == 0).all() else np.array(list(map(tidy, y)), object)
+            are_whole = ((y % 1 == 0) & (abs(y) < 2**63)).all()
+            return y.astype(np.int64) if are_whole else np.array(list(map(tidy, y)), object)
         return y
 
     def fit(self, rows: pd.DataFrame, groups: Array | None = None) -> Self:

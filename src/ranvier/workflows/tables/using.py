@@ -2,8 +2,6 @@
 
 import csv
 import dataclasses
-import gzip
-import io
 import json
 import sys
 from pathlib import Path
@@ -17,11 +15,11 @@ from ranvier.core.graph import Array
 from ranvier.data.tables import Column, Format, Schema, TableReader
 from ranvier.data.tables.files import Source
 from ranvier.data.tables.names import listed, matched, tidy
-from ranvier.io.atomic import replacing
 from ranvier.report.console import show
 from ranvier.report.scores import class_table, scores_table
 from ranvier.report.spreadsheet import all_inert, inert
 from ranvier.report.table import printable
+from ranvier.workflows.output import csv_output
 from ranvier.workflows.tables.judging import COVERAGE, covered
 from ranvier.workflows.tables.model import TableModel
 
@@ -77,7 +75,8 @@ def _as_text(cells: pd.Series) -> list[str]:
     values = cells.to_numpy()
     if values.dtype.kind == "f":
         return np.where(np.isnan(values), "", values.astype(str)).tolist()
-    return all_inert(list(map(str, values.tolist())))
+    texts = values.tolist()
+    return all_inert(texts if pd.api.types.infer_dtype(values, skipna=False) == "string" else list(map(str, texts)))
 
 
 class _Predictions:
@@ -160,27 +159,16 @@ def use(
 
     Args:
         data: A CSV, TSV, Excel or Parquet file with the columns that the model was trained on, in any order.
-        out: A .csv, .tsv or .csv.gz file to write, in place of standard output.
+        out: A .csv or .tsv file to write, perhaps ending in .gz, .bz2 or .xz, in place of standard output.
         overwrite: Replace that file if it exists.
         threshold: Predict the positive class wherever its probability is at least this.
         positive: The class that the threshold is for. Of two, by default the later in order, such as yes or 1.
         coverage: The share of true values that should lie between lower and upper. By default 0.9.
     """
     options: dict[str, Any] = {"threshold": threshold, "positive": positive, "coverage": coverage, "form": form}
-    if out is None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", newline="")
-        _tell(*write_predictions(model, data, sys.stdout, **options))
-        return
-    out, suffixes = out.expanduser(), [suffix.lower() for suffix in out.suffixes]
-    if {".xlsx", ".xls", ".ods", ".parquet", ".json", ".safetensors"} & set(suffixes[-1:]):
-        raise ValueError(f"Predictions are written as CSV, which a spreadsheet opens. Try --out {out.stem}.csv")
-    if out.is_file() and not overwrite:
-        raise FileExistsError(f"{out} already exists. Choose another --out, or add --overwrite.")
-    opener: Any = gzip.open if suffixes[-1:] == [".gz"] else open
-    with replacing(out) as temporary, opener(temporary, "wt", encoding="utf-8", newline="") as file:
-        notes = write_predictions(model, data, file, delimiter="\t" if ".tsv" in suffixes else ",", **options)
-    _tell(*notes, f"The predictions are in {out}")
+    with csv_output(out, overwrite) as (file, delimiter):
+        notes = write_predictions(model, data, file, delimiter=delimiter, **options)
+    _tell(*notes, *([f"The predictions are in {out}"] if out else []))
 
 
 def _with_target(model: TableModel, name: str | None) -> TableModel:
