@@ -2,10 +2,12 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ranvier as rv
@@ -24,6 +26,29 @@ def expected_failures(estimator):
 )
 def test_scikit_learns_checks_pass(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("kind", ["", "_pandas"])
+def test_the_encoder_checks_the_names_that_it_is_given(kind):
+    getattr(estimator_checks, f"check_transformer_get_feature_names_out{kind}")("TableEncoder", TableEncoder())
+
+
+def test_names_pass_through_a_pipeline_to_the_encoder(points):
+    pipeline = make_pipeline(StandardScaler(), TableEncoder()).fit(points)
+    assert pipeline.get_feature_names_out(list("abcd")).tolist() == list("abcd")
+
+
+@pytest.mark.parametrize(
+    ("settings", "y", "cause"),
+    [
+        ({"encoder": StandardScaler()}, np.arange(300), "is a TableEncoder"),
+        ({}, np.arange(300).astype("timedelta64[D]"), "unit of your choice"),
+        ({}, np.where(np.arange(300) == 7, -1.7e308, 1), "marks a blank"),
+    ],
+)
+def test_another_encoder_and_targets_that_are_no_amounts_are_refused(settings, y, cause, points):
+    with pytest.raises(ValueError, match=cause):
+        NeuralRegressor(**settings).fit(points, y)
 
 
 def test_a_grid_search_over_a_pipeline_runs_in_two_processes_and_pickles(points):

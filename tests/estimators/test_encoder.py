@@ -135,3 +135,25 @@ def test_an_encoder_is_saved_without_pickle(train):
     loaded = rv.load(io.BytesIO(file.getvalue()))
     assert loaded.columns_ == encoder.columns_
     assert np.array_equal(loaded.transform(train[0]), encoder.transform(train[0]))
+
+
+TIMES = pd.Series(pd.date_range("2024-01-01", periods=30, freq="31h")).where(np.arange(30) != 3)
+PARIS = TIMES.dt.tz_localize("Europe/Paris")
+
+
+@pytest.mark.parametrize(
+    ("values", "plain"),
+    [
+        (PARIS.astype("timestamp[us, tz=Europe/Paris][pyarrow]"), PARIS),
+        (TIMES.dt.date.astype("date32[pyarrow]"), TIMES.dt.normalize()),
+        (TIMES.dt.tz_localize(datetime.timezone(datetime.timedelta(hours=-5), "Office time")), TIMES),
+    ],
+)
+def test_arrows_dates_and_zones_of_any_name_go_by_the_clock_on_the_wall(values, plain):
+    encoded, expected = (TableEncoder().fit_transform(pd.DataFrame({"a": each})) for each in (values, plain))
+    np.testing.assert_array_equal(encoded, expected)
+
+
+def test_a_column_of_records_is_named():
+    with pytest.raises(TypeError, match="'a' has several values"):
+        TableEncoder().fit(pl.DataFrame({"a": [{"x": 1, "y": 2}, {"x": 3, "y": 4}]}))

@@ -21,6 +21,16 @@ def test_columns_are_matched_by_name(regressor, test):
         regressor.predict(frame.drop(columns=["size", "day"]))
 
 
+def test_columns_that_have_lost_their_names_are_matched_by_place_with_a_warning(regressor, test):
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        assert np.array_equal(regressor.predict(test[0][:9].to_numpy()), regressor.predict(test[0][:9]))
+
+
+def test_labels_of_another_type_are_not_scored_as_all_wrong(classifier, test):
+    with pytest.raises(ValueError, match="labels such as 0"):
+        classifier.score(test[0][:3], [0, 1, 2])
+
+
 def test_blanks_and_new_values_give_ordinary_predictions(regressor, train, test):
     for changes in ({"country": "FR"}, dict.fromkeys(test[0], None), {"age": np.inf}):
         predicted = regressor.predict(test[0][:20].assign(**changes))

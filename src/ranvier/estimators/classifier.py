@@ -80,6 +80,8 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):  # type: ignore[misc]
         """The share of rows whose labels are all right."""
         predicted, y = self.predict(X), target_array(y)
         check_consistent_length(predicted, y, sample_weight)
+        if isinstance(y.flat[0], str) != isinstance(predicted.flat[0], str):
+            raise ValueError(f"y has labels such as {y.item(0)!r}, but training had such as {predicted.item(0)!r}.")
         is_right = (predicted == y.reshape(predicted.shape)).reshape(len(y), -1).all(1)
         return float(np.average(is_right, weights=sample_weight))
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ranvier.core.graph import Array
-from ranvier.estimators.frames import Values, as_days, as_numbers, as_text, distinct
+from ranvier.estimators.frames import Values, as_days, as_numbers, as_text, distinct, zone_of
 
 OTHER, BLANK, FIRST_CATEGORY = 0, 1, 2  # Category codes. OTHER is for rare values and for new ones.
 CYCLES = {"day of year": 365.2425, "day of week": 7.0, "time of day": 1.0}  # In days.
@@ -97,7 +97,9 @@ def _typed(name: str, values: Values, max_categories: int) -> Column:
 
 def _number(name: str, amounts: Array) -> Column:
     filled = amounts[~np.isnan(amounts)]
-    is_identifier = len(filled) >= _FEWEST_IDENTIFIED and _IDENTIFIER.search(name) and (filled % 1 == 0).all()
+    is_identifier = (
+        len(filled) >= _FEWEST_IDENTIFIED and _IDENTIFIER.search(name) and (np.floor(filled) == filled).all()
+    )
     if is_identifier and len(np.unique(filled)) == len(filled):
         return Column(name, "ignored", "an identifier")
     span = f"from {filled.min():g} to {filled.max():g}" if len(filled) else "no values"
@@ -105,8 +107,7 @@ def _number(name: str, amounts: Array) -> Column:
 
 
 def _date(name: str, values: Values) -> Column:
-    zone = getattr(values.dtype, "tz", None)
-    zone = None if zone is None else str(zone)
+    zone = zone_of(values)
     days = as_days(values, zone)
     filled = days[~np.isnan(days)]
     if not len(filled):

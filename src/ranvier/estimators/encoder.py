@@ -1,8 +1,9 @@
 """From a table as users have it to what a network can read."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -120,11 +121,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return matrix
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """A name for each column that `transform` gives. A pipeline passes `input_features` for an array's columns."""
         check_is_fitted(self)
+        known = getattr(self, "feature_names_in_", [f"x{position}" for position in range(self.n_features_in_)])
+        given = list(map(str, known if input_features is None else input_features))
+        if hasattr(self, "feature_names_in_") and given != list(known):
+            raise ValueError("input_features is not equal to feature_names_in_, the names that training had.")
+        if len(given) != len(known):
+            raise ValueError(f"input_features should have length equal to {len(known)}, but has {len(given)} names.")
         if self.is_sparse_:
-            return np.array([f"x{position}" for position in range(self.n_features_in_)], object)
-        names = [name for column in self.columns_ for name in column.number_names] or ["zero"]
-        for column in self.columns_:
+            return np.array(given, object)
+        columns = [replace(column, name=name) for column, name in zip(self.columns_, given)]
+        names = [name for column in columns for name in column.number_names] or ["zero"]
+        for column in columns:
             if column.kind == "category":
                 names += [f"{column.name}: other", f"{column.name}: blank"]
                 names += [f"{column.name}={category}" for category in column.categories]
@@ -136,6 +145,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             if frame.width != self.n_features_in_:
                 raise ValueError(
                     f"X has {frame.width} features, but {reader} is expecting {self.n_features_in_} features as input."
+                )
+            if hasattr(self, "feature_names_in_") and not all(map(str.isdecimal, self.feature_names_in_)):
+                warnings.warn(
+                    f"X does not have valid feature names, but {reader} was fitted with feature names. "
+                    "Its columns are taken to be in the same order.",
+                    stacklevel=2,
                 )
             return frame.column
         positions = {name: position for position, name in enumerate(frame.names)}

@@ -2,6 +2,7 @@
 
 import datetime
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -40,13 +41,22 @@ class Frame:
         if self.is_sparse:
             return self.data[:, [position]].toarray()[:, 0]
         if isinstance(self.data, pd.DataFrame):
-            series = self.data.iloc[:, position]
-            return series.dt.start_time if isinstance(series.dtype, pd.PeriodDtype) else series
+            return _from_pandas(self.data.iloc[:, position])
         return _from_polars(self.data.to_series(position))
+
+
+def _from_pandas(series: pd.Series) -> Values:
+    if isinstance(series.dtype, pd.PeriodDtype):
+        return series.dt.start_time
+    if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind == "M":  # NumPy would lose its zone and blanks.
+        return series.array.__arrow_array__().to_pandas(date_as_object=False)
+    return series
 
 
 def _from_polars(series: Any) -> Values:
     kind = series.dtype.base_type().__name__
+    if series.dtype.is_nested():
+        raise TypeError(f"The column {series.name!r} has several values in each row. Give each a column of its own.")
     if kind in ("Categorical", "Enum"):
         return pd.Series(series.to_numpy(), dtype="category")
     if zone := getattr(series.dtype, "time_zone", None):
@@ -94,6 +104,16 @@ def _number(value: Any) -> float:
         return value.total_seconds() if isinstance(value, datetime.timedelta) else float(value)
     except (TypeError, ValueError):
         raise ValueError(f"{value!r:.60} is not a number.") from None
+
+
+def zone_of(values: Values) -> str | None:
+    """A name for the zone of some times, which a file can keep. A zone that has none is known by its offset."""
+    if (zone := getattr(values.dtype, "tz", None)) is None:
+        return None
+    with suppress(KeyError, ValueError):
+        pd.Timestamp(0, tz=str(zone))
+        return str(zone)
+    return str(datetime.timezone(pd.Timestamp(0, tz=zone).utcoffset()))
 
 
 def as_days(values: Values, zone: str | None) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ranvier.estimators.encoder import Encoded
+from ranvier.estimators.encoder import Encoded, TableEncoder
 from ranvier.training.batches import check_count
 
 OF_THE_NETWORK = ("hidden_layers", "members", "bins", "embedding", "dropout", "batch_norm")
@@ -58,6 +58,8 @@ def check(given: Mapping[str, Any]) -> None:
             check_count("Each of hidden_layers", width)
     if given["validation_split"] not in ("random", "time"):
         raise ValueError(f'validation_split is "random" or "time", but got {given["validation_split"]!r}.')
+    if not isinstance(given["encoder"], TableEncoder | None):
+        raise ValueError(f"encoder is a TableEncoder, but got {given['encoder']!r:.80}. Put others in a Pipeline.")
     if given["module"] is not None:
         if not callable(given["module"]):
             raise ValueError(f"module is an nn.Module or a function that makes one, but got {given['module']!r:.80}.")

@@ -14,6 +14,7 @@ from ranvier import Tensor
 from ranvier.core.graph import Array
 
 MOST_CLASSES = 1000
+_LARGEST = 1e150  # The squares of larger amounts overflow.
 
 
 def target_array(y: Any) -> Array:
@@ -49,12 +50,18 @@ class Amounts:
     @classmethod
     def of(cls, y: Array, weights: Array) -> Self:
         columns = cls._read(y)
+        if abs(columns).max() > _LARGEST:
+            raise ValueError(f"A target has the size {abs(columns).max():g}. If that marks a blank, leave its row out.")
         means = np.average(columns, 0, weights)
         spreads = np.sqrt(np.average(np.square(columns - means), 0, weights))
         return cls(means, np.where(np.ptp(columns[weights > 0], axis=0) > 0, spreads, 1))
 
     @staticmethod
     def _read(y: Array, expected: int | None = None) -> Array:
+        if y.dtype.kind in "mM":  # As floats, they would be in whichever unit their type happened to have.
+            raise ValueError(
+                "y holds dates or durations. Turn them into numbers in a unit of your choice, such as days."
+            )
         try:
             return _as_columns(check_array(y.astype(np.float64), ensure_2d=False, input_name="y"), expected)
         except ValueError as error:
