@@ -151,8 +151,6 @@ class Replay:
         """Raises `Stale` before anything is lost."""
         first, settled = self._first_output, self._settled
         if settled is not None and settled.is_untouched():
-            for tensor in settled.viewed:
-                tensor._version += 1
             arrays = self.bind(settled.arrays, arguments, numbers)
             if not settled.run(self.program, arrays):
                 raise self._failure(arrays)
@@ -185,7 +183,7 @@ class Replay:
                 return None
             arrays.append(array)
         numbers = self.numbers(last)
-        if numbers is None or settled.viewed or not settled.is_untouched():
+        if numbers is None or not settled.is_untouched():
             return None
         result = self._allocators[0]()
         if not settled.run(self.program, given := (*arrays, *numbers.arrays, result)):

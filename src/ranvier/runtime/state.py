@@ -54,7 +54,7 @@ class Settled:
         written = tensors[first_written:]
         self._writes, self._mark = bool(written), object()
         self.arrays = [tensor._value for tensor in tensors]
-        self.viewed = [tensor for tensor in written if tensor._viewed_as or tensor._origin or tensor._detached_as]
+        self._viewed = [tensor for tensor in written if tensor._viewed_as or tensor._origin or tensor._detached_as]
         for tensor in written:
             tensor._shared = tensor._shared or False  # An empty set of loans could fill up unnoticed.
         places = [field_of(tensor, "_value") for tensor in tensors]
@@ -65,10 +65,12 @@ class Settled:
         self.is_untouched = (lambda: False) if is_lent else Guard(places).is_identical
 
     def run(self, program: Runnable, arrays: tuple[Array, ...]) -> bool:
-        """These calls raise no version, so one that writes voids what every program has prepared from weights."""
+        """Only views need a new version, so a call that writes voids what every program has prepared from weights."""
         global _latest_write
         if not self._writes:
             return program.run(arrays, (self._mark, _latest_write))
+        for tensor in self._viewed:
+            tensor._version += 1
         try:
             return program.run(arrays)
         finally:
