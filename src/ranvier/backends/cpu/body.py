@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -29,6 +29,20 @@ def run(cursor: Cursor, lanes: Lanes, numbers: Iterable[int], values: dict[int, 
             if result is not None:
                 values[number] = result
     return values
+
+
+def invariants(cursor: Cursor, numbers: Iterable[int], axes: Collection[int]) -> dict[int, Value]:
+    """Write those of the instructions whose values stay the same along `axes`, ahead of the loops over them.
+
+    LLVM would load such a value again after every store, which might have changed it for all that it knows.
+    """
+    nest, found = cursor.nest, list[int]()
+    for number in numbers:
+        op, _, args, access, _ = nest.code[number]
+        moves = access is not None and (op != "load" or any(nest.accesses[access].strides[axis] for axis in axes))
+        if not moves and all(arg in found for arg in args):
+            found.append(number)
+    return run(cursor, Lanes(), found, {})
 
 
 def _instruction(cursor: Cursor, lanes: Lanes, instruction: Instruction, args: list[Value]) -> Value | None:
@@ -91,10 +105,12 @@ def store(place: Value, value: Value, stride: int, lanes: Lanes) -> None:
     value = (value.to(uint8) if value.dtype == bool_ else value).spread(lanes.width if stride else 0)
     if stride not in (0, 1):
         _masked("scatter", value.type, place.at(_steps(place, lanes, stride), value.dtype), lanes, value)
-    elif stride and lanes.active < lanes.width:
-        _masked("store", value.type, place, lanes, value)
-    else:
+    elif not stride or lanes.active == lanes.width:
         place.store(value)
+    elif place.code.machine.has_masks:
+        _masked("store", value.type, place, lanes, value)
+    else:  # LLVM stores a short vector in pieces, which on AMD's cores is many times faster than AVX's masked store.
+        place.store(value.shuffle(value, range(lanes.active)))
 
 
 def across_lanes(op: str, vector: Value) -> Value:

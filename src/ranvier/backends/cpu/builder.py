@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ranvier.backends.cpu.machine import Machine
 from ranvier.core.dtypes import DType, bool_, int32, int64
 
 # NumPy has neither, so two types that no tensor has stand for them.
@@ -183,7 +184,8 @@ class Variable:
 class Builder:
     """One LLVM module, written a function at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
         self._lines: list[str] = []
         self._stack: list[str] = []
         self._declarations: dict[str, str] = {}

@@ -23,10 +23,8 @@ from ranvier.backends.cpu.tiling import Counts, Tiling
 from ranvier.core.dtypes import float32
 from ranvier.passes.nests import Nest
 
-_SHORT_SUM, _SHORT_EPILOGUE = (
-    100,
-    8,
-)  # Steps and instructions, below which the epilogue is written out for each register.
+# Steps and instructions, below which the epilogue is written out for each register.
+_SHORT_SUM, _SHORT_EPILOGUE = 100, 8
 
 
 class Contraction:
@@ -53,9 +51,8 @@ class Contraction:
                 totals = [body.across_lanes("sum", total) for total in totals]
             if self.tiling.steps < _SHORT_SUM and len(self.epilogue) <= _SHORT_EPILOGUE:
                 for cell, total in zip(cells, totals):
-                    body.run(
-                        self._at(corner, cell), self._lanes(cell, extents), self.epilogue, {self.tiling.total: total}
-                    )
+                    here, lanes = self._at(corner, cell), self._lanes(cell, extents)
+                    body.run(here, lanes, self.epilogue, {self.tiling.total: total})
             else:
                 self._looped_epilogue(corner, extents, counts, totals)
 
@@ -110,6 +107,8 @@ class Contraction:
                 loaded[key] = body.load(starts[which].at(offset, dtype), dtype, stride, here).spread(self.width)
             return loaded[key]
 
+        for offset in tiling.ahead:
+            prefetch(starts[tiling.vector].at(offset, dtype))
         # The factor with fewer values stays in registers while the other passes through.
         left, right = tiling.loads(tiling.counts)
         passing, add_product = int(right > left), fma if dtype == float32 else paired_fma
@@ -142,5 +141,6 @@ class Contraction:
     def _looped_epilogue(self, cursor: Cursor, extents: Counts, counts: Counts, totals: list[Value]) -> None:
         """Pass the tile through memory, so that the epilogue's code is written once."""
         tile = Variable.holding(totals)
+        fixed = body.invariants(cursor, self.epilogue, counts)
         for here, lanes, number in self._over_tile(cursor, extents, counts):
-            body.run(here, lanes, self.epilogue, {self.tiling.total: tile.at(number).value})
+            body.run(here, lanes, self.epilogue, fixed | {self.tiling.total: tile.at(number).value})

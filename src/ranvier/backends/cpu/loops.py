@@ -89,8 +89,9 @@ class Loops:
         for corner, extents, _ in cursor.tiles(self.extents, span):
             plain = {axis: extent for axis, extent in extents.items() if axis not in (lane, self.across)}
             length = 1 if lane is None else extents[lane]
+            fixed = body.invariants(corner, range(len(self.nest.code)), range(len(self.nest.sizes)))
             with corner.loops(plain) as row:
-                totals = self._totals(row, length)
+                totals = self._totals(row, length, fixed)
                 for here, lanes, index in row.vectors(lane, length, self.width):
                     if self.across is not None:
                         self._write_block(here, lanes, self.across, extents[self.across])
@@ -98,9 +99,9 @@ class Loops:
                     values = {number: total.at(index).value for number, total in totals.items()}
                     if lane != self.lane:
                         values = {n: body.across_lanes(self.nest.code[n].op, value) for n, value in values.items()}
-                    body.run(here, lanes, range(self.nest.inside, len(self.nest.code)), values)
+                    body.run(here, lanes, range(self.nest.inside, len(self.nest.code)), fixed | values)
 
-    def _totals(self, cursor: Cursor, length: int) -> dict[int, Variable]:
+    def _totals(self, cursor: Cursor, length: int, fixed: dict[int, Value]) -> dict[int, Variable]:
         """Run the depth for a row of `length` outputs."""
         nest, code = self.nest, cursor.code
         if not nest.inside:
@@ -115,7 +116,7 @@ class Loops:
         with cursor.loops({a: nest.sizes[a] for a in range(nest.outer, len(nest.sizes)) if a != self.lane}) as row:
             size = nest.sizes[self.lane or 0] if is_across_lanes else length
             for here, lanes, index in row.vectors(self.lane, size, self.width):
-                values = body.run(here, lanes, range(nest.inside), {})
+                values = body.run(here, lanes, range(nest.inside), fixed)
                 for number, several in totals.items():
                     term, total = values[nest.code[number].args[0]], several.at(0 if is_across_lanes else index)
                     if is_across_lanes and lanes.active < lanes.width:

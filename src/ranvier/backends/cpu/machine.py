@@ -21,6 +21,11 @@ class Machine(NamedTuple):
         return self.triple.startswith("x86_64")
 
     @property
+    def has_masks(self) -> bool:
+        """Whether storing some lanes of a vector is as quick as storing all."""
+        return "+avx512vl" in self.features
+
+    @property
     def has_bfloat16(self) -> bool:
         return "+avx512bf16" in self.features
 

@@ -71,7 +71,7 @@ def time_stages(program: Program, arrays: tuple[Array, ...]) -> list[Timing]:
 @cache
 def peak_flops(machine: Machine) -> float:
     """The rate of multiply-adds that wait for nothing, on one core, times the number of threads."""
-    code, steps, chains = Builder(), 200_000, 12
+    code, steps, chains = Builder(machine), 200_000, 12
     with code.function("peak", POINTER) as (memory,):
         factor = memory.load(float32, machine.lanes)
         sums = [Variable(memory.at(n, float32).load(float32, machine.lanes)) for n in range(chains)]

@@ -24,7 +24,7 @@ class Source(NamedTuple):
 
 
 def write_routine(routine: Routine, name: str, machine: Machine) -> Source:
-    code = Builder()
+    code = Builder(machine)
     generators = [(Contraction if nest.is_product else Loops)(nest, machine) for nest in routine.nests]
     cycles = sum(generator.cycles for generator in generators) * math.prod(routine.sweep)
     blocks, steps = routine.sweep[: routine.independent], routine.sweep[routine.independent :]

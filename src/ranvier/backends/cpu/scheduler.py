@@ -91,7 +91,7 @@ def _run_tiles(stage: Value, addresses: Value, first: Value, last: Value, thread
 
 class _Scheduler:
     def __init__(self, machine: Machine) -> None:
-        self.code, self.machine = Builder(), machine
+        self.code, self.machine = Builder(machine), machine
 
     def number(self, value: int) -> Value:
         return self.code.constant(value, int64)

@@ -32,6 +32,7 @@ class Tiling:
         self._lengths = [-(-size // self.unit(axis)) for axis, size in enumerate(nest.sizes)]
         self._is_vector = [self.lane is not None and strides[self.lane] != 0 for strides in self.strides]
         self._savings = {access: self._saving(access, size) for access, size in nest.limits}
+        self.vector = int(self._is_vector[1])  # The factor that is read as vectors, if either is.
         self.depth = self._depth_order()
         # The epilogue's large tensors, and whether each is written.
         touched = {i.access or 0: i.op == "store" for i in nest.code[nest.inside :] if i.op in ("load", "store")}
@@ -39,6 +40,7 @@ class Tiling:
         self.counts = min(self._possible_tiles(machine.registers), key=self._time)
         self.cycles = self._cycles(self.counts)
         self.extents = {axis: self.counts.get(axis, 1) * self.unit(axis) for axis in self._loop_order()}
+        self.ahead = self._lines_ahead()
 
     def unit(self, axis: int) -> int:
         return self.width if axis == self.lane else 1
@@ -130,11 +132,26 @@ class Tiling:
         tiles = math.prod(-(-self._lengths[axis] // counts.get(axis, 1)) for axis in range(self.nest.outer))
         return cycles * math.ceil(tiles / 2) / (tiles / 2) if tiles < 8 else cycles
 
+    def _lines_ahead(self) -> range:
+        """What each step of the sum should fetch for later tiles, as offsets into the vector factor.
+
+        A large weight that few tiles share, as at a small batch, is otherwise waited for a row at a time.
+        """
+        nest, strides = self.nest, self.strides[self.vector]
+        if self.lane not in self.extents or strides[self.lane] != 1 or nest.accesses[0].sweep:
+            return range(0)
+        sharers = math.prod(
+            -(-nest.sizes[axis] // extent) for axis, extent in self.extents.items() if not strides[axis]
+        )
+        is_awaited = 1 < sharers <= 8 and nest.footprint(self.factors[self.vector]) > 2 * _CACHED_ELEMENTS
+        width = max(LINE, self.extents[self.lane])
+        return range(width, 2 * width, LINE) if is_awaited else range(0)
+
     def _loop_order(self) -> list[int]:
         """Outermost first: axes that move both factors, then those that move the one that is costlier to read again."""
         both = [axis for axis in range(self.nest.outer) if all(strides[axis] for strides in self.strides)]
         spans = [self.nest.footprint(access, without=both) for access in self.factors]
-        vector = int(self._is_vector[1])
+        vector = self.vector
         is_large = spans[vector] > min(_CACHED_ELEMENTS, max(spans[1 - vector], _CACHED_ELEMENTS // 8))
         first = self.strides[vector if is_large else 1 - vector]
         return sorted(range(self.nest.outer), key=lambda axis: (axis not in both, not first[axis]))
