@@ -6,6 +6,18 @@ import pytest
 
 import ranvier as rv
 from ranvier.core import executor
+from tests.backends.guard_pages import guard_pages
+
+
+def pytest_addoption(parser):
+    parser.addoption("--guard-pages", choices=["before", "after"], help="Put one beside every buffer of every kernel.")
+
+
+@pytest.fixture(autouse=True)
+def _guarded_on_request(request):
+    side = request.config.getoption("--guard-pages")
+    with guard_pages(side) if side else contextlib.nullcontext():
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -15,7 +15,7 @@ def _gated(products, inputs, states):
 
 def _convolution(batch, channels, side, filters, kernel, **geometry):
     shapes = [(batch, channels, side, side + 1), (filters, channels // geometry.get("groups", 1), kernel, kernel)]
-    return lambda x, w: F.conv2d(x, w / 4, **geometry).tanh(), shapes
+    return lambda x, w: F.conv2d(x, w / max(4, 4 * kernel - 16), **geometry).tanh(), shapes
 
 
 PROBLEMS = {
@@ -45,9 +45,18 @@ PROBLEMS = {
 }
 
 
-def with_gradients(name):
+def drawn_convolution(seed):
+    """One that Winograd's method can do, at any stride."""
+    rng = np.random.default_rng(seed)
+    batch, channels, filters, stride, taps = rng.integers([1, 1, 1, 1, 2], [12, 18, 20, 5, 6]).tolist()
+    kernel = taps * stride - int(rng.integers(stride))
+    side, padding = kernel + int(rng.integers(9 * stride)), int(rng.integers(kernel))
+    return _convolution(batch, channels, side, filters, kernel, stride=stride, padding=padding)
+
+
+def with_gradients(problem):
     """The problem as a function from arrays to its value and gradients, and arrays for it."""
-    function, shapes = PROBLEMS[name]
+    function, shapes = PROBLEMS[problem] if isinstance(problem, str) else problem
     rng = np.random.default_rng(0)
 
     def both(*arrays):

@@ -1,5 +1,6 @@
-import ctypes
-import mmap
+import signal
+import subprocess
+import sys
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -10,9 +11,12 @@ import ranvier as rv
 from ranvier.backends.cpu import loader, machine
 from ranvier.backends.cpu.routines import write_routine
 from ranvier.backends.cpu.scheduler import write_scheduler
+from ranvier.passes import winograd
+from ranvier.passes.kernels import Sweep
 from ranvier.passes.nests import flatten
 from ranvier.passes.pipeline import plan
-from tests.backends.problems import PROBLEMS, assert_matches_reference, with_gradients
+from tests.backends.guard_pages import guard_pages
+from tests.backends.problems import PROBLEMS, assert_matches_reference, drawn_convolution, with_gradients
 
 AARCH64 = machine.Machine("aarch64-unknown-linux-gnu", "generic", "", 4, 32)
 AVX512 = machine.Machine("x86_64-unknown-linux-gnu", "skylake-avx512", "", 16, 32)
@@ -27,21 +31,48 @@ def instruction_set(request, monkeypatch):
         assert machine.host().lanes == 8
 
 
-def against_a_guard_page(array):
-    """A copy that ends where memory does, so that reading past it is a crash."""
-    pages = -(-array.nbytes // mmap.PAGESIZE)
-    memory = np.frombuffer(mmap.mmap(-1, (pages + 1) * mmap.PAGESIZE), np.uint8)
-    end = pages * mmap.PAGESIZE
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + end), mmap.PAGESIZE, 0) == 0
-    copy = memory[end - array.nbytes : end].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
-
-
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_values_and_gradients_match_float64_within_their_buffers(name, instruction_set):
     function, arrays = with_gradients(name)
-    assert_matches_reference(rv.compile(function)(*map(against_a_guard_page, arrays)), function, arrays)
+    compiled = rv.compile(function)
+    results = compiled(*arrays)
+    assert_matches_reference(results, function, arrays)
+    for side in ("before", "after"):
+        with guard_pages(side):
+            assert all(map(rv.equal, compiled(*arrays), results))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_winograd_is_right_for_any_filter_and_stride_even_where_it_does_not_pay(seed, monkeypatch):
+    monkeypatch.setattr(winograd, "is_worthwhile", lambda *_: True)
+    function, arrays = with_gradients(drawn_convolution(seed))
+    compiled = rv.compile(function)
+    with guard_pages("after"):
+        assert_matches_reference(compiled(*arrays), function, arrays)
+    assert sum(isinstance(task, Sweep) for task in compiled._last[0].program.tasks) >= 3
+
+
+def test_guard_pages_catch_a_kernel_that_overruns_its_scratch():
+    script = """if True:
+        import ranvier as rv
+        from tests.backends.guard_pages import guard_pages
+        compiled, x = rv.compile(lambda x: (x @ x) @ x), rv.ones(16, 16)
+        compiled(x)
+        next(iter(compiled._last[0].program._offsets)).size -= 1
+        with guard_pages("after"):
+            compiled(x)
+    """
+    assert subprocess.run([sys.executable, "-c", script]).returncode in (-signal.SIGSEGV, -signal.SIGBUS)
+
+
+def test_the_plans_for_sixteen_lanes_are_right_on_any_processor(monkeypatch):
+    """LLVM splits vectors that are wider than the host's registers."""
+    wide = machine.host()._replace(lanes=16, registers=32)
+    monkeypatch.setattr(machine, "_described", lambda _: wide)
+    for name in ("dense", "narrow convolution", "winograd"):
+        function, arrays = with_gradients(name)
+        with guard_pages("after"):
+            assert_matches_reference(rv.compile(function)(*arrays), function, arrays)
 
 
 @pytest.mark.parametrize("target", [AARCH64, AVX512], ids=["aarch64", "avx512"])

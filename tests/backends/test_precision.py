@@ -24,10 +24,16 @@ def errors(compiled, *tensors):
     return [((a - b).abs().max() / b.abs().max()).item() for a, b in zip(compiled(*tensors), expected)]
 
 
-@pytest.mark.parametrize(("batch", "channels", "side"), [(8, 16, 32), (32, 64, 8), (2, 256, 20)])
-def test_winograd_is_within_five_millionths_of_the_largest_result(batch, channels, side):
-    compiled = rv.compile(differentiated(lambda x, w: F.conv2d(x, w, padding=1)))
-    images, filters = rv.randn(batch, channels, side, side), rv.randn(channels, channels, 3, 3) / (3 * channels**0.5)
+@pytest.mark.parametrize(
+    ("batch", "channels", "side", "kernel", "stride"),
+    [(8, 16, 32, 3, 1), (32, 64, 8, 3, 1), (2, 256, 20, 3, 1), (4, 64, 14, 5, 1), (4, 64, 18, 4, 1), (8, 64, 40, 4, 2)],
+)
+def test_winograd_is_within_five_millionths_of_the_largest_result(batch, channels, side, kernel, stride):
+    compiled = rv.compile(
+        differentiated(lambda x, w: F.conv2d(x, w, stride=stride, padding=kernel // 2 * (kernel % 2)))
+    )
+    images = rv.randn(batch, channels, side, side)
+    filters = rv.randn(channels, channels, kernel, kernel) / (kernel * channels**0.5)
     assert max(errors(compiled, images, filters)) < 5e-6
     assert sum(isinstance(task, Sweep) for task in compiled._last[0].program.tasks) == 3
 

@@ -42,7 +42,9 @@ def _cost(work: Workspace, node: Node, operands: list[Operand], lane: int) -> fl
         cycles += _CYCLES_FOR_A_RESULT * node.size / sizes[lane] * math.ceil(sizes[lane] / work.lanes)
         wanted = work.preferences.inner(node)
         if wanted is None and lane != max(axis for axis in range(node.ndim) if sizes[axis] > 1):
-            cycles += 0.3 * _transposing(node)  # Some later reader may want channels last after all.
+            cycles += 0.3 * min(
+                _transposing(node), 300 + node.size
+            )  # Some later reader may want channels last after all.
         elif wanted not in (None, lane):
             cycles += 1.2 * _transposing(node)
     for operand in operands:

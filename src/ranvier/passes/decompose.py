@@ -16,10 +16,12 @@ from ranvier.core.ops.movement import EXPAND, OVERWRITE, PERMUTE, RESHAPE, SLICE
 from ranvier.core.ops.reduction import ARGMAX, MAX
 from ranvier.passes import winograd
 from ranvier.passes.forms import CHANNELS_LAST, CONTRACT, WINOGRAD, WINOGRAD_FILTERS, Contraction, Factor
+from ranvier.passes.phases import at_stride_one
 from ranvier.passes.precision import halved
 from ranvier.passes.views import Affine, loop
 
 _EVEN_BATCH = 8
+_AFTER_PADDING = 0.85  # What is left of a gain once the images have been copied among zeros.
 
 
 def _sum_of(*terms: tuple[int, int], offset: int = 0) -> Affine:
@@ -149,13 +151,14 @@ PRODUCTS: dict[Primitive, Callable[..., Node]] = {
 }
 
 
-def _by_winograd(node: Node, first: Node, second: Node, lanes: int) -> Node | None:
-    if node.primitive is MATMUL:
-        return None
+def _by_winograd(node: Node, first: Node, second: Node, lanes: int, rival: float = 1) -> Node | None:
+    """`rival` is the cost of the alternative, as a share of that of computing `node` directly."""
     geometry: Geometry = node.attrs["geometry"]
     filters, maps = (node, second) if node.primitive is CORRELATE else (second, node)
-    padding, flipped = geometry.padding, node.primitive is SPREAD
-    if filters.shape[2:] != (3, 3) or geometry != Geometry(padding=padding) or max(padding) > 2:
+    padding, flipped, taps = geometry.padding, node.primitive is SPREAD, filters.shape[2]
+    if geometry != Geometry(padding=padding) or max(padding) >= taps:
+        return None
+    if taps not in winograd.TAPS or filters.shape[3] != taps:
         return None
     batch = first.shape[0]
     if node.primitive is CORRELATE and batch > _EVEN_BATCH and batch % 2:
@@ -164,20 +167,35 @@ def _by_winograd(node: Node, first: Node, second: Node, lanes: int) -> Node | No
         for images in (range(batch - batch % _EVEN_BATCH), range(batch - batch % _EVEN_BATCH, batch)):
             a, b = (Node(SLICE, x, region=along(x.shape, 0, images)) for x in (first, second))
             part = Node(CORRELATE, a, b, **node.attrs)
-            parts.append(_by_winograd(part, a, b, lanes) or _correlate(part, a, b))
+            parts.append(_by_winograd(part, a, b, lanes, rival) or _correlate(part, a, b))
         return Node(ADD, *parts) if parts[0].primitive is WINOGRAD_FILTERS else None
-    if not winograd.is_worthwhile(first.shape[0], first.shape[1], maps.shape[1], maps.shape[2:], lanes):
+    # Direct convolution skips the terms that are padding, which in an input gradient may be most of them.
+    rival *= min(1, math.prod(first.shape[2:]) / math.prod(maps.shape[2:]))
+    if not winograd.is_worthwhile(first.shape[0], first.shape[1], maps.shape[1], maps.shape[2:], taps, lanes, rival):
         return None
     if node.primitive is CORRELATE:
         return Node(WINOGRAD_FILTERS, first, second, shape=node.shape, padding=padding)
-    padding = (2 - padding[0], 2 - padding[1]) if flipped else padding
+    padding = (taps - 1 - padding[0], taps - 1 - padding[1]) if flipped else padding
     return Node(WINOGRAD, first, second, shape=node.shape, padding=padding, flipped=flipped)
+
+
+def _by_phases(node: Node, first: Node, second: Node, lanes: int) -> Node | None:
+    geometry: Geometry = node.attrs["geometry"]
+    if geometry.stride == (1, 1) or geometry != Geometry(geometry.stride, geometry.padding):
+        return None
+    deep, restored, density = at_stride_one(node, first, second)
+    rival = density * (_AFTER_PADDING if any(geometry.padding) or density < 1 else 1)
+    result = _by_winograd(deep, deep.inputs[0], deep.inputs[1], lanes, rival)
+    return result and restored(result)
 
 
 def decompose(graph: Graph, lanes: int, bfloat16: bool) -> Graph:
     def rule(node: Node, inputs: tuple[Node, ...]) -> Node:
         if node.primitive in PRODUCTS and node.dtype == float32:
-            return _by_winograd(node, inputs[0], inputs[1], lanes) or PRODUCTS[node.primitive](node, *inputs)
+            # The bfloat16 instruction gains as much on a strided convolution as Winograd's method would.
+            ways = () if node.primitive is MATMUL else (_by_winograd,) if bfloat16 else (_by_winograd, _by_phases)
+            quicker = (way(node, inputs[0], inputs[1], lanes) for way in ways)
+            return next(filter(None, quicker), None) or PRODUCTS[node.primitive](node, *inputs)
         return _argmax(node, *inputs) if node.primitive is ARGMAX else Node(node.primitive, *inputs, **node.attrs)
 
     def in_bfloat16(node: Node, inputs: tuple[Node, ...]) -> Node:

@@ -33,6 +33,6 @@ def no_reference(*_: Any, **__: Any) -> Any:
 
 
 CONTRACT = Primitive("contract", lambda left, right, form: (form.shape, float32), no_reference)
-# 3x3 filters at stride 1. With `flipped`, the filters are those of the convolution whose input gradient this is.
+# Small square filters at stride 1. If `flipped`, they are those of the convolution whose input gradient this is.
 WINOGRAD = Primitive("winograd", lambda x, w, shape, padding, flipped: (shape, float32), no_reference)
 WINOGRAD_FILTERS = Primitive("winograd_filters", lambda x, g, shape, padding: (shape, float32), no_reference)

@@ -2,7 +2,7 @@
 
 A 6x6 patch and a filter are each turned into 36 values, those are multiplied in pairs and summed over channels, and
 the 36 sums are turned back into 4x4 outputs. Patches go through all three steps a few dozen at a time, in scratch
-that stays in the cache.
+that stays in the cache. The same patch serves other filters too: it gives 5x5 outputs of a 2x2 one, and 2x2 of a 5x5.
 """
 
 from __future__ import annotations
@@ -18,12 +18,12 @@ from ranvier.core.graph import Node, Shape
 from ranvier.passes.forms import CHANNELS_LAST, Factor
 from ranvier.passes.kernels import Expr, Kernel, Sweep, load, number, product, store
 from ranvier.passes.layout import allocate
-from ranvier.passes.operands import Operand, bordered, interior, placed
+from ranvier.passes.operands import Operand, bordered, fills_lanes, interior, placed
 from ranvier.passes.totals import Total, add_total
 from ranvier.passes.views import Affine, View, loop, strided
 from ranvier.passes.workspace import Workspace
 
-TILE, PATCH, TAPS = 4, 6, 3
+PATCH, TAPS = 6, range(2, 6)
 POINTS = PATCH * PATCH
 # The polynomials are sampled at 0, ±A, ±B and infinity. Reciprocal points round far less than the usual 1 and 2.
 _A, _B = 2 / 3, 3 / 2
@@ -33,13 +33,18 @@ _SCRATCH_BYTES, _MOST_SUMS = 300 * 1024, 4  # For the patches in flight; and par
 Line = list[Expr]
 
 
-def is_worthwhile(batch: int, channels: int, filters: int, size: Shape, lanes: int) -> bool:
+def _tile(taps: int) -> int:
+    """The side of the outputs of one patch."""
+    return PATCH - taps + 1
+
+
+def is_worthwhile(batch: int, channels: int, filters: int, size: Shape, taps: int, lanes: int, rival: float) -> bool:
     """Compare rough cycles with direct convolution. Few channels or few patches do not repay the transforms."""
-    patches = batch * math.prod(-(-side // TILE) for side in size)
+    patches = batch * math.prod(-(-side // _tile(taps)) for side in size)
     into, out = -(-channels // lanes), -(-filters // lanes)
-    direct = batch * math.prod(size) * TAPS**2 * channels * out / 2
+    direct = rival * batch * math.prod(size) * taps**2 * channels * out / 2
     by_patch = POINTS * channels * out / 2 + 150 * (into + out)
-    has_long_strips = _strips((batch, filters, *size), channels).patches >= 7
+    has_long_strips = _strips((batch, filters, *size), channels, taps).patches >= 7
     return (
         min(channels, filters) >= 0.75 * lanes
         and has_long_strips
@@ -64,11 +69,15 @@ def _of_patch(d: Line) -> Line:
     return [*values, last]
 
 
+def _polynomial(c: Line, x: float) -> Expr:
+    return _op("fma", _polynomial(c[1:], x), x, c[0]) if c[1:] else c[0]
+
+
 def _sampled(c: Line) -> Line:
-    """The polynomial with three or four coefficients `c`, at each point."""
+    """The polynomial with coefficients `c`, at each point."""
     values = [c[0]]
     for point in (_A, _B):
-        even, odd = _op("fma", c[2], point**2, c[0]), _op("fma", c[3], point**2, c[1]) if len(c) > 3 else c[1]
+        even, odd = _polynomial(c[::2], point**2), _polynomial(c[1::2], point**2)
         values += [_op("fma", odd, point, even), _op("fma", odd, -point, even)]
     return [*values, c[-1]]
 
@@ -113,6 +122,7 @@ class _Strips(NamedTuple):
     images: int  # and in a strip.
     rows: int
     columns: int
+    tile: int
 
     @property
     def sweep(self) -> Shape:
@@ -124,11 +134,12 @@ class _Strips(NamedTuple):
 
     def windows(self, node: Node, side: int, padding: Sequence[int]) -> Operand:
         """Over all these loops and then (channel, row, column): the square of `side` at each patch."""
-        _, _, image_steps, row_steps, images, rows, _ = self
+        _, _, image_steps, row_steps, images, rows, _, tile = self
         image = Affine(0, ((0, image_steps * images), (2, images), (4, 1)))
-        down = Affine(-padding[0], ((1, row_steps * rows * TILE), (3, rows * TILE), (5, TILE), (8, 1)))
-        across = Affine(-padding[1], ((6, TILE), (9, 1)))
-        return Operand(node, Factor((image, loop(7), down, across), CHANNELS_LAST), (*self, node.shape[1], side, side))
+        down = Affine(-padding[0], ((1, row_steps * rows * tile), (3, rows * tile), (5, tile), (8, 1)))
+        across = Affine(-padding[1], ((6, tile), (9, 1)))
+        sizes = (*self[:7], node.shape[1], side, side)
+        return Operand(node, Factor((image, loop(7), down, across), CHANNELS_LAST), sizes)
 
     def scratch(self, channels: int) -> View:
         """Each thread's own memory for (point, patch, channel)."""
@@ -142,12 +153,16 @@ class _Strips(NamedTuple):
         self, work: Workspace, windows: Operand, function: Callable[[Line], Line]
     ) -> tuple[list[Kernel], View]:
         node, scratch = windows.node, self.scratch(windows.node.shape[1])
-        is_ready = work.values[node].op == "load" and not any(map(any, windows.border))
+        value = work.values[node]
+        is_ready = value.op == "load" and not any(map(any, windows.border))
+        is_ready = (
+            is_ready and value.view is not None and (value.view.is_simple or fills_lanes(value.view, 1, work.lanes))
+        )
         has_whole_images = self.row_blocks == self.row_steps == 1
         if has_whole_images and not is_ready and node not in work.copies:
             staging, source = self.staged(work, windows)
         else:
-            staging, source = [], placed(work, windows, lane=7, simple=True)
+            staging, source = [], placed(work, windows, lane=7, simple=False)
         return [*staging, _transform(function, source, self.by_patch(scratch))], scratch
 
     def staged(self, work: Workspace, windows: Operand) -> tuple[list[Kernel], View]:
@@ -172,9 +187,10 @@ def _largest_divisor(number: int, most: float) -> int:
     return max((divisor for divisor in range(1, number + 1) if number % divisor == 0 and divisor <= most), default=1)
 
 
-def _strips(maps: Shape, channels: int, most_blocks: float = math.inf) -> _Strips:
+def _strips(maps: Shape, channels: int, taps: int, most_blocks: float = math.inf) -> _Strips:
     batch, filters, height, width = maps
-    down, across = -(-height // TILE), -(-width // TILE)
+    tile = _tile(taps)
+    down, across = -(-height // tile), -(-width // tile)
     # Filters too large for the cache are fetched again for each strip, so wide layers need long strips.
     patches = max(_SCRATCH_BYTES / (4 * POINTS * (channels + filters)), 16, channels / 4)
     patches = min(patches, batch * down * across / 2)
@@ -183,37 +199,37 @@ def _strips(maps: Shape, channels: int, most_blocks: float = math.inf) -> _Strip
     image_blocks = _largest_divisor(batch // images, most_blocks)
     row_blocks = _largest_divisor(down // rows, most_blocks / image_blocks)
     steps = batch // images // image_blocks, down // rows // row_blocks
-    return _Strips(image_blocks, row_blocks, *steps, images, rows, across)
+    return _Strips(image_blocks, row_blocks, *steps, images, rows, across, tile)
 
 
 def lower_winograd(work: Workspace, node: Node) -> Expr:
     images, filters = node.inputs
-    ins, outs = images.shape[1], node.shape[1]
-    strips = _strips(node.shape, ins)
+    ins, outs, side = images.shape[1], node.shape[1], filters.shape[2]
+    strips = _strips(node.shape, ins, side)
     if node.attrs["flipped"]:
-        factor = Factor((loop(0), loop(1), loop(2, -1, TAPS - 1), loop(3, -1, TAPS - 1)), (2, 3, 0, 1))
+        factor = Factor((loop(0), loop(1), loop(2, -1, side - 1), loop(3, -1, side - 1)), (2, 3, 0, 1))
     else:
         factor = Factor((loop(1), loop(0), loop(2), loop(3)), (2, 3, 1, 0))
-    taps = placed(work, Operand(filters, factor, (ins, outs, TAPS, TAPS)), lane=1, simple=True)
+    taps = placed(work, Operand(filters, factor, (ins, outs, side, side)), lane=1, simple=True)
     weights = _by_point((), ins, outs)
     work.tasks.append(_transform(lambda line: _scaled(_sampled(line)), taps, _by_filter(weights)))
 
     into, patches = strips.transformed(work, strips.windows(images, PATCH, node.attrs["padding"]), _of_patch)
     (sizes, total), sums = strips.product(patches, weights), strips.scratch(outs)
     multiply = Kernel(sizes[:-1], [store(sums.expand(sizes[:-1]), total)], sizes[-1:], lane=6)
-    tiles = strips.windows(node, TILE, (0, 0))
+    tiles = strips.windows(node, strips.tile, (0, 0))
     whole = allocate(bordered(node.shape, tiles.border), float32, CHANNELS_LAST)
-    back = _transform(partial(_gathered, count=TILE), strips.by_patch(sums), tiles.read(whole, tiles.border))
+    back = _transform(partial(_gathered, count=strips.tile), strips.by_patch(sums), tiles.read(whole, tiles.border))
     work.tasks.append(Sweep([*into, multiply, back], fixed=4, independent=2))
     return load(work.settle(node, interior(whole, tiles.border)))
 
 
 def lower_winograd_filters(work: Workspace, node: Node) -> Expr:
     images, maps = node.inputs
-    outs, ins = node.shape[:2]
-    strips = _strips(maps.shape, ins, _MOST_SUMS)
+    outs, ins, side, _ = node.shape
+    strips = _strips(maps.shape, ins, side, _MOST_SUMS)
     first, patches = strips.transformed(work, strips.windows(images, PATCH, node.attrs["padding"]), _of_patch)
-    second, gradients = strips.transformed(work, strips.windows(maps, TILE, (0, 0)), _sampled)
+    second, gradients = strips.transformed(work, strips.windows(maps, strips.tile, (0, 0)), _sampled)
     sizes, total = strips.product(patches.permute((0, 2, 1)), gradients)
     blocks = strips.image_blocks, strips.row_blocks
     partials = _by_point(blocks, ins, outs)
@@ -225,7 +241,7 @@ def lower_winograd_filters(work: Workspace, node: Node) -> Expr:
 
     sums, result = _by_point((), ins, outs), allocate(node.shape, float32, (2, 3, 1, 0))
     add_total(work, Total("sum", load(partials.permute((2, 3, 4, 0, 1))), sums.shape, blocks), sums)
-    back = _transform(lambda line: _gathered(_scaled(line), TAPS), _by_filter(sums), result.permute((1, 0, 2, 3)))
+    back = _transform(lambda line: _gathered(_scaled(line), side), _by_filter(sums), result.permute((1, 0, 2, 3)))
     work.tasks.append(back)
     return load(work.settle(node, result))
 
