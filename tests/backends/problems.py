@@ -29,6 +29,10 @@ PROBLEMS = {
     "depthwise convolution": _convolution(2, 21, 7, 21, 3, groups=21, dilation=2, stride=2),
     "winograd": _convolution(11, 19, 13, 35, 3, padding=1),
     "winograd in rows": _convolution(1, 32, 46, 16, 3),
+    "one image, scaled by channel": (
+        lambda x, w, scale: (F.conv2d(x, w / 4, padding=1) * scale).tanh(),
+        [(1, 32, 7, 7), (32, 32, 3, 3), (32, 1, 1)],
+    ),
     "strided 1x1": _convolution(3, 7, 8, 20, 1, stride=2),
     "pooling": (lambda x: F.max_pool2d(x, 2).sum((2, 3)) + F.max_pool2d(x, 3, 2).mean((2, 3)), [(3, 5, 9, 11)]),
     "transposition": (lambda a, b: (a.T * b).exp().flip(1)[:, ::3], [(45, 23), (23, 45)]),

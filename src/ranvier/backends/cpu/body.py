@@ -10,6 +10,7 @@ from ranvier.backends.cpu.builder import Type, Value
 from ranvier.backends.cpu.cursor import Cursor, Lanes
 from ranvier.backends.cpu.functions import FUNCTIONS
 from ranvier.core.dtypes import DType, bool_, int32, int64, uint8
+from ranvier.passes.kernels import TOTALS
 from ranvier.passes.nests import Instruction
 
 # Up to this stride, loading everything in between and picking from it is faster than gathering.
@@ -40,7 +41,7 @@ def invariants(cursor: Cursor, numbers: Iterable[int], axes: Collection[int]) ->
     for number in numbers:
         op, _, args, access, _ = nest.code[number]
         moves = access is not None and (op != "load" or any(nest.accesses[access].strides[axis] for axis in axes))
-        if not moves and all(arg in found for arg in args):
+        if not moves and op not in TOTALS and all(arg in found for arg in args):
             found.append(number)
     return run(cursor, Lanes(), found, {})
 

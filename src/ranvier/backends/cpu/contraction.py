@@ -141,6 +141,6 @@ class Contraction:
     def _looped_epilogue(self, cursor: Cursor, extents: Counts, counts: Counts, totals: list[Value]) -> None:
         """Pass the tile through memory, so that the epilogue's code is written once."""
         tile = Variable.holding(totals)
-        fixed = body.invariants(cursor, self.epilogue, counts)
+        fixed = body.invariants(cursor, self.epilogue, [axis for axis in extents if extents[axis] > 1])
         for here, lanes, number in self._over_tile(cursor, extents, counts):
             body.run(here, lanes, self.epilogue, fixed | {self.tiling.total: tile.at(number).value})
