@@ -94,6 +94,7 @@ def test_the_line_and_the_repair_are_named_and_nothing_changes(offender, line, r
         lambda x: x * np.random.default_rng().normal(),
         lambda x: x * np.random.RandomState().rand(),
         lambda x: x * random.Random().random(),
+        lambda x: x * rv.rand(2, generator=rv.Generator()),
         lambda x, n=iter([1, 2]): x * next(n),  # noqa: B008
     ],
 )

@@ -20,7 +20,7 @@ from ranvier.core.context import context, is_tracing, no_grad
 from ranvier.core.devices import Device, checked
 from ranvier.core.dispatch import is_tensor, require
 from ranvier.core.dtypes import float32, float64, int32, int64, uint32, uint64
-from ranvier.core.errors import ShapeError
+from ranvier.core.errors import ShapeError, TraceError
 from ranvier.core.graph import Shape
 from ranvier.core.ops.creation import Options, arange, chosen_dtype, finished, like, tensor
 from ranvier.core.ops.elementwise import broadcast_shapes, where
@@ -34,10 +34,13 @@ _BLOCK = 2**17  # Elements that eager code hashes at a time, so that the steps o
 class Generator:
     """A stream of random numbers. Its whole state is one tensor, which a compiled step advances like any other."""
 
+    _would_repeat = False  # It took its seed from the system while a function was being recorded.
+
     def __init__(self, device: Device = None) -> None:
         checked(device)
         self._state = cell.wrap(np.zeros(2, uint64))  # The seed, and the number of draws so far.
         self.manual_seed(int.from_bytes(os.urandom(8)))
+        self._would_repeat = is_tracing()
 
     def manual_seed(self, seed: int) -> Generator:
         self.set_state(tensor(np.array([operator.index(seed) % 2**64, 0], uint64)))
@@ -53,6 +56,7 @@ class Generator:
         if (state.dtype, state.shape) != (uint64, (2,)):
             raise ValueError(f"A {state.dtype}{state.shape} tensor is not a random state that Ranvier gave out.")
         self._state.copy_(state)
+        self._would_repeat = False
 
     def numpy(self) -> np.random.Generator:
         """A NumPy generator seeded by one draw of this stream, for work done outside tensors, such as shuffling."""
@@ -62,6 +66,11 @@ class Generator:
 
     def draw(self, shape: Shape) -> Tensor:
         """The state that one draw is a function of, then its first element's number if not 0. The stream moves on."""
+        if self._would_repeat:
+            raise TraceError(
+                "The compiled function uses a new Generator, which would give the same numbers on every call.\n"
+                "Make it outside the function."
+            )
         state = self._state.clone()
         self._state += arange(2, dtype=uint64)
         first, rows = context.rows_of_batch
