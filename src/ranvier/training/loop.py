@@ -141,6 +141,7 @@ class Loop:
             if timetable.is_time_to_show():
                 done = place.epoch + place.batch / (count or math.inf)
                 timetable.show(self.progress, done, self.objective.means()["loss"])
+                timetable.foretell(self.progress, done)
             if self.checkpoint and timetable.is_time_to_save():
                 self._save()
         if not place.batch:

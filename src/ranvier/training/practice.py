@@ -56,6 +56,7 @@ def practise(learner: Learner, history: History, checkpoint: Path, time_limit: f
                 if figures := learner.advance(poll):
                     history.add(figures)
                     progress.epoch_ended(figures)
+                    timetable.foretell(progress, learner.done)  # Within an epoch, games end in bursts.
                 if timetable.is_time_to_show():
                     timetable.show(progress, learner.done, learner.loss)
                 if timetable.is_time_to_save():

@@ -40,8 +40,10 @@ class Timetable:
 
     def show(self, progress: Progress, done: float, loss: float) -> None:
         progress.advance(done, loss)
-        progress.foretell(done, self._deadline)
         self._next_showing = time.monotonic() + progress.interval
+
+    def foretell(self, progress: Progress, done: float) -> None:
+        progress.foretell(done, self._deadline)
 
     def save(self, state: Callable[[], dict[str, Any]], path: Path) -> None:
         began = time.monotonic()
