@@ -12,7 +12,13 @@ from ranvier.core.tensor import Tensor
 from ranvier.nn import Module
 from ranvier.runtime import compile
 
-_FEW = (1, 8, 32)  # A batch is padded to one of these or to a multiple of the last, so that few shapes are compiled.
+_FEW = (
+    1,
+    4,
+    8,
+    16,
+    32,
+)  # A batch is padded to one of these or to a multiple of the last, so that few shapes are compiled.
 
 
 def turned(game: Game, planes: Array, symmetry: int) -> Array:
@@ -47,5 +53,5 @@ class NetworkJudge:
             planes, legal = np.resize(planes, (size, *planes.shape[1:])), np.resize(legal, (size, legal.shape[1]))
         priors, values = (result.numpy()[:count] for result in self._forward(planes, legal))
         if not np.isfinite(values).all():
-            raise FloatingPointError("The network's values are not finite numbers. Train it with a lower rate.")
+            raise ValueError("The network's values are not finite numbers. Train it with a lower rate.")
         return priors.take(self._back[symmetry], 1), values

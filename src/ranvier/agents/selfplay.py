@@ -43,9 +43,8 @@ class SelfPlay:
 
         They come from the later half of all positions so far, as far as the window reaches: early games are noise.
         """
-        places = (self.stored - 1 - rng.integers(min(self.stored // 2 + 1, len(self.results)), size=count)) % len(
-            self.results
-        )
+        window = len(self.results)
+        places = (self.stored - 1 - rng.integers(min(self.stored // 2 + 1, window), size=count)) % window
         planes, policies, moves = self.planes[places], self.policies[places], self.game.symmetries[1]
         for symmetry in range(1, len(moves)):
             some = slice(symmetry, None, len(moves))

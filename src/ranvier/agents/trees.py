@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple, Self
 
-import numba
 import numpy as np
 
+from ranvier.backends.jit import native_in_order
 from ranvier.core.graph import Array
 
 UNEXPLORED = -1
@@ -32,7 +32,7 @@ class Trees(NamedTuple):
         return cls(prior, visits, total, child, np.zeros((trees, nodes), np.float32), parent, move)
 
 
-@numba.njit(nogil=True, cache=True)
+@native_in_order
 def _most_promising(prior: Array, visits: Array, total: Array, value: float) -> int:
     """PUCT: the move with the highest Q + c · P · √N / (1 + n)."""
     count = visits.sum()
@@ -47,7 +47,7 @@ def _most_promising(prior: Array, visits: Array, total: Array, value: float) -> 
     return best
 
 
-@numba.njit(nogil=True, cache=True)
+@native_in_order
 def descend(trees: Trees, new: int, first_moves: Array) -> None:
     """Choose the parent and the move of node `new` in each tree. A first move below 0 is left to PUCT."""
     for tree in range(len(first_moves)):
@@ -62,7 +62,7 @@ def descend(trees: Trees, new: int, first_moves: Array) -> None:
         trees.parent[tree, new], trees.move[tree, new] = node, move
 
 
-@numba.njit(nogil=True, cache=True)
+@native_in_order
 def back_up(trees: Trees, new: int, priors: Array, legal: Array, values: Array, is_over: Array) -> None:
     """Fill node `new` of each tree, and add its value to every move above it. A finished game joins no tree."""
     for tree in range(len(values)):

@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from ranvier.backends.jit import native
 from ranvier.classic.base import LinearClassifier
-from ranvier.classic.native import native
 from ranvier.classic.rows import BURST, Matrix, Rows, add, dot, row_cost, squared_norms
 from ranvier.core.graph import Array
 

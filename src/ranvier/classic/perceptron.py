@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
+from ranvier.backends.jit import native
 from ranvier.classic.base import LinearClassifier
-from ranvier.classic.native import native
 from ranvier.classic.rows import BURST, Matrix, Rows, add, dense, dot, row_cost
 from ranvier.core.graph import Array
 

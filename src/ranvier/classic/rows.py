@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from ranvier.classic.native import native
+from ranvier.backends.jit import native
 from ranvier.core.graph import Array
 
 Matrix = Any  # A NumPy array or a SciPy CSR matrix, of float64.

@@ -2,10 +2,11 @@
 
 import numba
 
+from ranvier.backends.jit import native_in_order
 from ranvier.core.graph import Array
 
 
-@numba.njit(nogil=True, cache=True)
+@native_in_order
 def copy_windows(images: Array, tops: Array, lefts: Array, mirrored: Array, fill: Array, out: Array) -> None:
     """Fill `out` with a window of each image. Where that overhangs the image, it shows the channel's `fill`."""
     count, channels, height, width = out.shape

@@ -4,18 +4,16 @@ A position is one row: four fields, the colour on each point, then a hash of the
 `neighbours` lists four for each point, with -1 off the edge. `keys[colour > 0, point]` is a stone's part of the hash.
 """
 
-import numba
 import numpy as np
 
+from ranvier.backends.jit import native_in_order
 from ranvier.core.graph import Array
 
 BLACK, EMPTY, WHITE = 1, 0, -1
 TURN, PASSES, MADE, LAST, BOARD = range(5)  # PASSES counts those in a row, and MADE all moves.
 
-compiled = numba.njit(nogil=True, cache=True)
 
-
-@compiled
+@native_in_order
 def _regions(board: Array, neighbours: Array) -> Array:
     """For each point, the first point of its region: all that it joins through points of its own colour."""
     region, pending = np.full(len(board), -1), np.empty(len(board), np.int64)
@@ -33,7 +31,7 @@ def _regions(board: Array, neighbours: Array) -> Array:
     return region
 
 
-@compiled
+@native_in_order
 def _chains(board: Array, neighbours: Array, keys: Array) -> tuple[Array, Array, Array]:
     """Each point's region, and by region the number of liberties and the hash of the stones."""
     chain = _regions(board, neighbours)
@@ -50,7 +48,7 @@ def _chains(board: Array, neighbours: Array, keys: Array) -> tuple[Array, Array,
     return chain, liberties, hashes
 
 
-@compiled
+@native_in_order
 def play(positions: Array, moves: Array, neighbours: Array, keys: Array) -> None:
     """Make a legal move in each position, in place. The move after the last point is a pass."""
     points = len(neighbours)
@@ -72,7 +70,7 @@ def play(positions: Array, moves: Array, neighbours: Array, keys: Array) -> None
         history[position[MADE]] = key
 
 
-@compiled
+@native_in_order
 def legal(positions: Array, neighbours: Array, keys: Array) -> Array:
     points = len(neighbours)
     allowed, captured_at = np.zeros((len(positions), points + 1), np.bool_), np.empty(points, np.int64)
@@ -103,7 +101,7 @@ def legal(positions: Array, neighbours: Array, keys: Array) -> Array:
     return allowed
 
 
-@compiled
+@native_in_order
 def lead(positions: Array, neighbours: Array) -> Array:
     """Black's area less White's. An area is stones, and the empty regions that touch only their colour."""
     points = len(neighbours)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from ranvier.backends.jit import native_in_order
 from ranvier.classic.embeddings.rows import add, dot, load, store, zeros
-from ranvier.classic.native import native_in_order
 from ranvier.classic.prefetch import prefetch
 from ranvier.core.graph import Array
 

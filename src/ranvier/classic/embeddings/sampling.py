@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from ranvier.classic.native import native_in_order
+from ranvier.backends.jit import native_in_order
 from ranvier.core.graph import Array
 
 _ONE = 1 << 31  # Chances are whole numbers out of this.

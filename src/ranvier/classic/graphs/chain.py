@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ranvier.backends.jit import native_in_order
 from ranvier.classic.graphs.inputs import Weight, as_graph
-from ranvier.classic.native import native_in_order
 from ranvier.classic.prefetch import prefetch
 from ranvier.core.graph import Array
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ranvier.backends.jit import native_in_order
 from ranvier.classic.graphs.graph import Graph
 from ranvier.classic.graphs.layout import SPACES, Layout
-from ranvier.classic.native import native_in_order
 from ranvier.classic.text.files import File, blocks
 from ranvier.classic.text.lexicon import Lexicon
 from ranvier.core.graph import Array

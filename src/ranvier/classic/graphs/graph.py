@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ranvier.classic.native import native_in_order
+from ranvier.backends.jit import native_in_order
 from ranvier.classic.prefetch import prefetch
 from ranvier.core.graph import Array
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ranvier.backends.jit import native_in_order
 from ranvier.classic.graphs.chain import Chain
 from ranvier.classic.graphs.inputs import Weight
 from ranvier.classic.graphs.ranks import Ranks
-from ranvier.classic.native import native_in_order
 from ranvier.core.graph import Array
 
 _STEPS_A_CALL = 1 << 17

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from ranvier.classic.native import native
+from ranvier.backends.jit import native
 from ranvier.classic.rows import BURST, Matrix, Rows, dense, row_cost, squared_norms
 from ranvier.classic.svm.workers import Workers, spans
 from ranvier.core.graph import Array

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ranvier.classic.native import native
+from ranvier.backends.jit import native
 from ranvier.classic.rows import BURST, Matrix, Rows, dense, row_cost, squared_norms
 from ranvier.classic.svm.workers import spans
 from ranvier.core.graph import Array

@@ -4,7 +4,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from ranvier.classic.native import native
+from ranvier.backends.jit import native
 from ranvier.classic.svm.kernels import Kernel, Points
 from ranvier.classic.svm.workers import Workers
 from ranvier.core.graph import Array

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ranvier.classic.native import native
+from ranvier.backends.jit import native
 from ranvier.classic.rows import Matrix, Rows, add
 from ranvier.classic.svm.hessian import Hessian
 from ranvier.classic.svm.workers import Workers

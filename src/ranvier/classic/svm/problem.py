@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranvier.classic.native import native
+from ranvier.backends.jit import native
 from ranvier.core.graph import Array
 
 FINEST = 1e-10  # No violation below this is chased.

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ranvier.classic.native import native
+from ranvier.backends.jit import native
 from ranvier.classic.svm.kernels import decay
 from ranvier.core.graph import Array
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ranvier.classic.native import native
+from ranvier.backends.jit import native
 from ranvier.classic.rows import BURST, Matrix, Rows, add, dot, row_cost, squared_norms
 from ranvier.classic.svm.problem import Problem, Solution, balanced
 from ranvier.classic.svm.workers import Workers, spans

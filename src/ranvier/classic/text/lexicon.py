@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ranvier.classic.native import native_in_order
+from ranvier.backends.jit import native_in_order
 from ranvier.classic.prefetch import prefetch
 from ranvier.core.graph import Array
 

@@ -5,7 +5,7 @@ import numba
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-HEAD = "from ranvier.classic.native import native\n"
+HEAD = "from ranvier.backends.jit import native\n"
 
 
 @pytest.fixture
