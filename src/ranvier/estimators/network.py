@@ -8,6 +8,7 @@ import numpy as np
 import ranvier as rv
 import ranvier.nn.functional as F
 from ranvier import Tensor, nn
+from ranvier.core.context import is_tracing
 from ranvier.core.graph import Array
 
 _RAMP = 0.2  # Across its bin, a ramp rises from minus this to this.
@@ -16,6 +17,8 @@ _MOST_ROWS_BINNED = 50_000
 
 
 def _uniform(bound: float, *shape: int) -> nn.Parameter:
+    if is_tracing():  # As when a file is loaded, which needs only the shape.
+        return nn.Parameter(rv.zeros(shape))
     return nn.Parameter(rv.tensor(rv.default_generator.numpy().uniform(-bound, bound, shape).astype(np.float32)))
 
 

@@ -62,7 +62,7 @@ class RunFolder(Generic[Settings]):
 
     def __init__(self, system: str, settings: Settings) -> None:
         self.system, self.settings = system, settings
-        self.has_trained = False  # Whether the run that is being resumed had already left a model with its results.
+        self._has_trained = False  # Whether the run that is being resumed had already left a model with its results.
         if ranks.is_first():
             self._choose(settings)
         else:  # Under mpiexec, what the other ranks write is thrown away.
@@ -119,7 +119,7 @@ class RunFolder(Generic[Settings]):
             earlier = json.loads(self.result.read_text(encoding="utf-8"))
             # A flag that the record lacks did not exist then.
             system, begun = earlier["system"], {name: earlier["settings"].get(name, x) for name, x in defaults.items()}
-            self.has_trained = earlier["status"] in ("finished", "time limit") and self.model.exists()
+            self._has_trained = earlier["status"] in ("finished", "time limit") and self.model.exists()
         except FileNotFoundError:
             raise RunFolderError(
                 f"There is no run to resume in {self.path}. Leave out --resume to start one."
@@ -142,6 +142,13 @@ class RunFolder(Generic[Settings]):
 
     def _damage(self) -> RunFolderError:
         return RunFolderError(f"{self.result} is not the record of a {self.system} run, or is damaged.")
+
+    def require_checkpoint(self) -> None:
+        if self._has_trained and not self.checkpoint.exists():
+            raise RunFolderError(
+                f"{self.checkpoint} is gone, so resuming would begin again and replace the trained model. "
+                "Leave out --resume, and choose another --out."
+            )
 
     def claim(self) -> None:
         """Make the folder this run's own. Of two runs that start at once, only one gets it."""

@@ -9,7 +9,7 @@ from ranvier.core.random import manual_seed
 from ranvier.io import load, save
 from ranvier.nn import Module
 from ranvier.report.console import show
-from ranvier.report.folder import RunFolder, RunFolderError, Settings
+from ranvier.report.folder import RunFolder, Settings
 from ranvier.report.page import Picture, Section, write_report
 from ranvier.report.table import Table
 from ranvier.settings import set_default_device
@@ -63,11 +63,7 @@ class Run(Generic[Settings]):
     def _training(self, keep: Module) -> Iterator[Path]:
         """Claim the folder, give the checkpoint's path, and record how training ended."""
         folder = self.folder
-        if folder.has_trained and not folder.checkpoint.exists():
-            raise RunFolderError(
-                f"{folder.checkpoint} is gone, so resuming would begin again and replace the trained model. "
-                "Leave out --resume, and choose another --out."
-            )
+        folder.require_checkpoint()
         folder.claim()
         try:
             yield folder.checkpoint

@@ -20,6 +20,7 @@ from ranvier.cli import main
 from ranvier.data.tables import read_table
 from ranvier.estimators import NeuralClassifier, NeuralRegressor, TableEncoder
 from ranvier.workflows.tables import TableModel
+from tests.manual import ROOT, code_on
 
 ODD_NAME, ODD_LABELS = "=<script>alert(1)</script>", np.array(["=1+1", "[red]$x$<img src=x>"])
 SHORT = "--layers 16 --epochs 6 --lr 0.02"
@@ -197,6 +198,8 @@ def test_a_run_cut_by_its_time_limit_and_by_ctrl_c_resumes_to_the_same_model(no_
     assert status() == "interrupted" and len(rv.load("run/model.safetensors").predict("new.csv")) == 300
     assert ranvier("train --out run --resume") == 0
     assert status() == "finished" and metrics("run") == metrics("churn")
+    Path("run/checkpoint.safetensors").unlink()
+    assert ranvier("train --out run --resume") == 1 and "is gone" in capsys.readouterr().err
     customers(seed=2).to_csv("train.csv", index=False)
     assert ranvier("train --out run --resume") == 1 and "has changed" in capsys.readouterr().err
 
@@ -281,10 +284,10 @@ def test_the_pages_draw_in_a_browser_with_labels_as_text_and_no_requests(capsys)
 
 
 def test_the_manual_runs(no_pictures):
-    manual = (Path(__file__).parents[3] / "docs" / "own-data.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/own-data.md").read_text(encoding="utf-8")
     customers(200).to_csv("customers.csv", index=False)
     for line in re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)[0].splitlines():
         assert ranvier(line.removeprefix("ranvier ")) == 0
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    exec(code_on("docs/own-data.md"), names)
     assert (names["labels"] == customers(300, seed=1)["churn"]).mean() > 0.85 and Path("report.html").exists()

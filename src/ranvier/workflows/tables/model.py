@@ -12,6 +12,7 @@ from ranvier.core.graph import Array
 from ranvier.data.tables import Column, Schema, TableReader
 from ranvier.data.tables.files import Source
 from ranvier.data.tables.names import listed, tidy
+from ranvier.data.tables.sheets import MOST_COLUMNS
 from ranvier.estimators import TableEncoder
 from ranvier.report.scores import class_scores, value_scores
 from ranvier.training import hold_out
@@ -65,6 +66,8 @@ class TableModel:
         if seen := getattr(getattr(model, "encoder_", None), "columns_", None):
             names = [each.name for each in seen]
             columns = [Column(each.name, each.kind, each.categories) for each in seen]
+        elif model.n_features_in_ > MOST_COLUMNS:
+            raise ValueError(f"The model takes {model.n_features_in_:,} columns, over a table's {MOST_COLUMNS:,}.")
         else:
             names = list(getattr(model, "feature_names_in_", [f"x{place}" for place in range(model.n_features_in_)]))
             columns = [Column(name, "number") for name in names]

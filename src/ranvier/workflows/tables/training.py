@@ -66,6 +66,8 @@ class _Training:
             raise RunFolderError(f"The table has changed since the run in {folder.path} began. Start a new run.")
         if not folder.settings.resume and (folder.path / "train.py").exists():
             raise RunFolderError(f"{folder.path} already holds a train.py. Choose another --out.")
+        if self.recipe.is_neural:
+            folder.require_checkpoint()
         folder.claim()
         self.record("training")
         if not (folder.path / "train.py").exists():
