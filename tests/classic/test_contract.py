@@ -1,7 +1,5 @@
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import ranvier as rv
 from ranvier.classic import SVM, DeltaRule, LinearMachine, Perceptron
+from tests.manual import code_on
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -81,9 +80,8 @@ def test_a_name_loads_only_the_libraries_that_it_needs():
 
 
 def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "classic.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    exec(code_on("docs/classic.md"), names)
     assert names["accuracy"] > 0.95
     assert names["hard"].margin_ == pytest.approx([2**-1.5])

@@ -2,10 +2,8 @@
 
 import copy
 import pickle
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +12,7 @@ from tensorboardX import SummaryWriter
 from tensorboardX.proto.event_pb2 import Event
 
 import ranvier as rv
+from tests.manual import code_on
 
 
 def test_importing_loads_nothing_heavier_than_numpy():
@@ -147,6 +146,5 @@ def test_the_class_prints_plainly_without_tensorboardx(monkeypatch):
 
 
 def test_the_examples_in_the_manual_run_and_learn(capsys):
-    text = (Path(__file__).parents[2] / "docs" / "tensors.md").read_text(encoding="utf-8")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    exec(code_on("docs/tensors.md"), {})
     assert capsys.readouterr().out == "3.00\n"

@@ -1,7 +1,6 @@
 import argparse
 import io
 import math
-import re
 from collections import OrderedDict
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import torch
 import ranvier as rv
 from ranvier import nn, optim
 from ranvier.io import FormatError, container
+from tests.manual import code_on
 
 
 @pytest.fixture
@@ -209,7 +209,6 @@ def test_types_that_safetensors_has_and_tensors_lack_are_widened_or_refused():
 
 
 def test_the_example_in_the_manual_runs(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "files.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names := {})
+    exec(code_on("docs/files.md"), names := {})
     assert_same(names["checkpoint"]["model"], names["model"].state_dict())

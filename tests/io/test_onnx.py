@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,6 +11,7 @@ from ranvier import nn
 from ranvier.core import executor
 from ranvier.io.onnx import ExportError, export
 from tests.core.operations import EAGER_ONLY, OPERATIONS, evaluate, inputs
+from tests.manual import code_on
 from tests.nn import models
 from tests.nn.oracle import assert_close
 from tests.nn.test_against_pytorch import CASES
@@ -167,10 +167,9 @@ def test_what_cannot_be_translated_is_refused_and_nothing_is_changed(tmp_path, f
 
 
 def test_the_example_in_the_manual_runs(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    exec(code_on("docs/onnx.md"), names)
     assert_close(names["scores"], names["model"](names["words"]), 2e-5)
 
 

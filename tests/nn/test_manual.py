@@ -1,14 +1,11 @@
-import re
-from pathlib import Path
-
 import ranvier as rv
+from tests.manual import code_on
 
 
 def test_the_examples_in_the_manual_run_and_learn():
-    text, names = (Path(__file__).parents[2] / "docs" / "layers.md").read_text(encoding="utf-8"), {}
+    names = {}
     rv.manual_seed(0)
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(block, names)
+    exec(code_on("docs/layers.md"), names)
     assert names["loss"].item() < 0.01
     assert not names["output"][0, 2:].any()
     weight = rv.nn.Parameter(rv.ones(1))

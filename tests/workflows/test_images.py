@@ -2,10 +2,8 @@ import csv
 import gzip
 import io
 import json
-import re
 import runpy
 import shutil
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -17,6 +15,7 @@ from ranvier.cli import main
 from ranvier.vision import models
 from ranvier.vision.photos import read_photos
 from ranvier.workflows.images import split_folder
+from tests.manual import code_on
 
 CLASSES = ["<script>", "=1+1", "[red] $x$"]
 BRIEFLY = ["--size", "16", "--epochs", "8", "--batch-size", "12", "--validation", "0", "--test-share", "0.2"]
@@ -169,11 +168,10 @@ def test_what_cannot_be_trained_is_refused_before_a_run_begins(tmp_path, capsys,
 
 
 def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "images.md").read_text(encoding="utf-8")
     (write_classes(tmp_path / "pets", 2) / CLASSES[0]).rename(tmp_path / "pets" / "cat")
     rv.save(models.resnet18().state_dict(), tmp_path / "weights")
     monkeypatch.setattr(models.Weights, "download", lambda _: tmp_path / "weights")
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    exec(code_on("docs/images.md"), names)
     assert names["unlabelled"].images.shape == (2, 3, 32, 32) and names["model"].fc.out_features == 3

@@ -1,11 +1,9 @@
 import pickle
-import re
 import signal
 import threading
 import time
 import tracemalloc
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +16,7 @@ from ranvier.classic.embeddings.learning import learn
 from ranvier.classic.embeddings.rows import as_table
 from ranvier.classic.embeddings.sampling import Sampler
 from ranvier.classic.text import files
+from tests.manual import code_on
 
 SIZE = 20  # One size throughout, as each is compiled.
 
@@ -191,8 +190,8 @@ def test_a_misplaced_attribute_is_explained():
 
 
 def test_the_examples_in_the_manual_run_and_learn(tmp_path, monkeypatch):
-    manual, names = (Path(__file__).parents[3] / "docs" / "word2vec.md").read_text(encoding="utf-8"), {}
+    names = {}
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    exec(code_on("docs/word2vec.md"), names)
     assert names["answers"][0][0] == "queen"
     assert (tmp_path / "map.png").exists()

@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -9,6 +6,7 @@ import scipy.sparse
 
 from ranvier.classic import Chain, Graph, diagnose_chain, pagerank, random_surfer
 from ranvier.classic.graphs import ConvergenceError, power
+from tests.manual import ROOT, code_on
 
 EDGES = [("a", "b", 1.0), ("a", "c", 3.0), ("b", "c", 2.0), ("c", "a", 1.0), ("c", "d", 0.5)]
 MATRIX = np.array([[0, 1, 3, 0], [0, 0, 2, 0], [1, 0, 0, 0.5], [0, 0, 0, 0]])
@@ -173,6 +171,7 @@ def test_an_undamped_cycle_fails_with_its_cause_and_teleporting_repairs_it():
 
 
 def test_the_examples_in_the_manual_run():
-    manual, names = (Path(__file__).parents[3] / "docs" / "pagerank.md").read_text(encoding="utf-8"), {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    manual = (ROOT / "docs/pagerank.md").read_text(encoding="utf-8")
+    names = {}
+    exec(code_on("docs/pagerank.md"), names)
     assert str(names["diagnosis"]) in manual
