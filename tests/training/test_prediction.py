@@ -145,6 +145,6 @@ def test_one_image_without_a_batch_is_explained():
         rv.predict(model, np.zeros((1, 4, 4)))
 
 
-def test_dropout_at_a_rate_of_zero_gives_no_samples():
-    with pytest.raises(ValueError, match="no dropout"):
-        rv.mc_dropout(nn.Sequential(nn.Linear(2, 2), nn.Dropout(0)), np.ones((1, 2)))
+def test_dropout_at_a_rate_of_zero_gives_equal_samples():
+    samples = rv.mc_dropout(nn.Sequential(nn.Linear(2, 2), nn.Dropout(0)), np.ones((1, 2)), 3)
+    assert samples.shape == (3, 1, 2) and (samples == samples[0]).all()

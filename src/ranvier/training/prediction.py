@@ -97,7 +97,7 @@ def _drops_units(module: nn.Module) -> bool:
     if isinstance(module, nn.RNN | nn.LSTM | nn.GRU):
         return module.dropout > 0
     if isinstance(module, nn.Dropout | nn.Dropout1d | nn.Dropout2d):
-        return module.p > 0
+        return True
     # A call of F.dropout shows only as a name in the code of `forward`.
     forward = inspect.unwrap(module.forward)
     names = forward.__code__.co_names if hasattr(forward, "__code__") else ()
