@@ -22,7 +22,7 @@ def _rate(work: Callable[[], object], done: Callable[[], float]) -> float:
 def _our_steps(plain: bool) -> float:
     from ranvier.zoo import dqn
 
-    paper = {"network": "2015", "target": "max", "head": "plain", "n_steps": 1} if plain else {}
+    paper = {"network": "2015", "head": "plain", "update_every": 4} if plain else {}
     agent = dqn.Agent(dqn.Settings(steps=50_000, buffer=BUFFER, environments=ENVIRONMENTS, **paper))
     agent.steps, agent.done = 10_000, 10  # Past the random phase, in which the peer would skip its network.
     while agent.updates < 60:
@@ -60,7 +60,7 @@ def dqn(settings: Settings) -> Iterator[Table]:
         entrants |= {f"Stable-Baselines3, threads: {count}": (_their_steps, count) for count in THREAD_COUNTS}
     rounds = [[alone(*entrant) for entrant in entrants.values()] for _ in range(settings.rounds)]
     rates = [statistics.median(column) for column in zip(*rounds)]
-    table = Table("DQN on Breakout, with one update of 32 for every 4 steps")
+    table = Table("DQN on Breakout. But for our defaults, there is one update of 32 for every 4 steps")
     table.rows = [{"Agent": name, "Steps a second": rate} for name, rate in zip(entrants, rates)]
     if rates[2:]:
         table.rows[0]["Speed-up"] = rates[0] / max(rates[2:])

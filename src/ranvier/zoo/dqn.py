@@ -2,17 +2,16 @@
 
 Mnih and others, "Playing Atari with deep reinforcement learning", 2013, and "Human-level control through deep
 reinforcement learning", 2015. Double Q (van Hasselt and others, 2016), duelling (Wang and others, 2016) and returns
-over several steps came later, and each can be turned off.
+over several steps came later, and are options.
 """
 
 import copy
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -20,6 +19,7 @@ import ranvier as rv
 import ranvier.nn.functional as F
 from ranvier import Tensor, nn, optim
 from ranvier.agents.environments import SIDE, STACK, Environments, play_out
+from ranvier.agents.resumable import Resumable
 from ranvier.core.graph import Array
 from ranvier.report import RunSettings, Table
 from ranvier.report.film import webp
@@ -32,6 +32,8 @@ TEST_EPSILON = 0.01
 EPOCHS = 50  # Training is reported in this many equal parts.
 # Seeds of different purposes are this far apart, so that no test game was trained on.
 TRAINING, VALIDATION, TEST = (part * 2**29 for part in range(3))
+_WITH_PICTURES: dict[str, Any] = {"steps": 2_000_000, "update_every": 8, "lr": 2.5e-4, "n_steps": 1, "target": "max"}
+_WITHOUT_PICTURES: dict[str, Any] = {"steps": 60_000, "update_every": 1, "lr": 1e-3, "n_steps": 5, "target": "double"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,12 +48,12 @@ class Settings(RunSettings):
     """Offer the joystick's 18 actions, not only those that the game needs."""
     sticky: float = 0.0
     """The chance that an Atari frame repeats the action before."""
-    target: Literal["double", "max"] = "double"
-    """Who picks the later state's action: the network that learns, or the target network that values it."""
+    target: Literal["double", "max"] | None = None
+    """Who picks the later state's action: the target network (max) or, without pictures, the one that learns."""
     head: Literal["duelling", "plain"] = "duelling"
     """A duelling head gives the state's value and each action's advantage apart."""
-    n_steps: int = 5
-    """Real rewards in each target, before the target network takes over."""
+    n_steps: int | None = None
+    """Real rewards in each target, before the target network takes over: 1, or 5 without pictures."""
     discount: float = 0.99
     """What a reward is worth for each step that it lies ahead."""
     steps: int | None = None
@@ -61,9 +63,9 @@ class Settings(RunSettings):
     batch_size: int = 32
     """Transitions in each update."""
     update_every: int | None = None
-    """Steps for each update: 4, or 1 without pictures."""
-    target_every: int | None = None
-    """Updates between copies to the target network: 1,000, or 250 without pictures."""
+    """Steps for each update: 8, or 1 without pictures."""
+    target_every: int = 250
+    """Updates between copies to the target network."""
     lr: float | None = None
     """Adam's learning rate, which falls to a tenth: 0.00025, or 0.001 without pictures."""
     environments: int = 16
@@ -75,7 +77,7 @@ class Settings(RunSettings):
         super().__post_init__()
         for name in ("n_steps", "steps", "batch_size", "update_every", "target_every", "environments", "test_games"):
             self.require(name, getattr(self, name) is None or getattr(self, name) >= 1, "1 or more")
-        least = 4 * self.environments * (self.n_steps + STACK)
+        least = 4 * self.environments * ((self.n_steps or _WITHOUT_PICTURES["n_steps"]) + STACK)
         self.require("buffer", self.buffer >= least, f"at least {least}")
         self.require("lr", self.lr is None or 0 < self.lr < math.inf, "above 0")
         self.require("seed", 0 <= self.seed < 2**16, "from 0 to 65535")
@@ -134,18 +136,17 @@ class QNetwork(nn.Module):
 # Training
 
 
-class Agent:
+class Agent(Resumable):
     """Acts, remembers, and learns from what it remembers. The buffer is not saved, so a resumed run refills it."""
 
     epochs = EPOCHS
+    parts, counts = ("online", "target", "kept", "optimizer"), ("steps", "updates", "done", "loss", "best")
 
     def __init__(self, settings: Settings) -> None:
         self.environments = world = self._environments(settings, 0)
-        defaults = (2_000_000, 4, 1000, 2.5e-4) if world.has_pictures else (60_000, 1, 250, 1e-3)
-        names = ("steps", "update_every", "target_every", "lr")
-        self.settings: Any = SimpleNamespace(
-            **vars(settings) | {k: vars(settings)[k] or x for k, x in zip(names, defaults)}
-        )
+        defaults = _WITH_PICTURES if world.has_pictures else _WITHOUT_PICTURES
+        chosen = {name: getattr(settings, name) or default for name, default in defaults.items()}
+        self.settings = cast(Any, replace(settings, **chosen))  # None of them is None now.
         inputs = 0 if world.has_pictures else world.first_frames.shape[1]
         self.online = QNetwork(settings.env, world.actions, inputs, settings.network, settings.head == "duelling")
         self.target = copy.deepcopy(self.online).requires_grad_(False)
@@ -166,12 +167,8 @@ class Agent:
         self.rng, self.owed = np.random.default_rng((self.settings.seed, self.steps)), 0.0
 
     def _learning_step(self) -> Callable[..., Tensor]:
-        online, target, optimizer, is_double = (
-            self.online,
-            self.target,
-            self.optimizer,
-            self.settings.target == "double",
-        )
+        online, target, optimizer = self.online, self.target, self.optimizer
+        is_double = self.settings.target == "double"
 
         @rv.compile
         def learn(states: Tensor, actions: Tensor, rewards: Tensor, discounts: Tensor, later: Tensor) -> Tensor:
@@ -207,9 +204,8 @@ class Agent:
 
     def _update(self) -> None:
         settings = self.settings
-        loss = self.learn(
-            *self.buffer.sample(settings.batch_size, self.rng, settings.discount, settings.n_steps)
-        ).item()
+        transitions = self.buffer.sample(settings.batch_size, self.rng, settings.discount, settings.n_steps)
+        loss = self.learn(*transitions).item()
         if not math.isfinite(loss):
             raise rv.training.DivergenceError(f"The loss is {loss} after {self.steps:,} steps. Lower --lr.")
         self.updates, self.loss = self.updates + 1, self.loss + (loss - self.loss) / min(self.updates + 1, 500)
@@ -234,16 +230,11 @@ class Agent:
         self.done = epoch
         return figures
 
-    _PARTS, _COUNTS = ("online", "target", "kept", "optimizer"), ("steps", "updates", "done", "loss", "best")
-
     def state_dict(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name).state_dict() for name in self._PARTS}
-        return parts | {name: getattr(self, name) for name in self._COUNTS} | {"recent": list(self.recent)}
+        return super().state_dict() | {"recent": list(self.recent)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name in self._PARTS:
-            getattr(self, name).load_state_dict(state[name])
-        vars(self).update({name: state[name] for name in self._COUNTS})
+        super().load_state_dict(state)
         self.recent.extend(state["recent"])
         self.environments.close()
         self.environments = self._environments(self.settings, self.steps)
