@@ -7,7 +7,7 @@ run: .venv/has-run
 	$(BIN)/ranvier run lenet5
 
 test: .venv/has-test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
