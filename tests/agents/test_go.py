@@ -107,8 +107,8 @@ def test_gnu_go_reads_our_record_of_a_game(tmp_path):
 
 
 def answers(text):
-    written = io.StringIO()
-    serve(Engine(5, 0, lambda game: lambda positions, _: game.legal(positions).argmax(1)), io.StringIO(text), written)
+    read, written = io.BytesIO(text.encode("latin-1")), io.StringIO()
+    serve(Engine(5, 0, lambda game: lambda positions, _: game.legal(positions).argmax(1)), read, written)
     return written.getvalue().split("\n\n")[:-1]
 
 
@@ -116,6 +116,7 @@ def answers(text):
     ("commands", "last"),
     [
         ("7 protocol_version # a comment\r\n\n", "=7 2"),
+        ("name # été", "= Ranvier"),
         ("known_command genmove", "= true"),
         ("3 __init__", "?3 unknown command"),
         ("boardsize 19", "? unacceptable size"),
@@ -136,22 +137,17 @@ def test_the_engine_answers_as_the_protocol_says(commands, last):
 
 def test_the_engine_answers_any_line_once():
     rng = np.random.default_rng(0)
-    words = [
-        "play",
-        "genmove",
-        "undo",
-        "komi",
-        "boardsize",
-        "b",
-        "w",
-        "A1",
-        "Z99",
-        "pass",
-        "nan",
-        "5",
-        "²",
-        "-1",
-        "\0x",
-    ]
-    lines = [" ".join(rng.choice(words, rng.integers(1, 4))) for _ in range(2000)]
-    assert [reply[0] in "=?" for reply in answers("\n".join(lines))] == [True] * len(lines)
+    commands = ["play"] * 5 + ["genmove", "undo", "komi", "boardsize", "showboard", "final_score", "known_command"]
+    words = ["b", "w"] * 4 + ["A1", "b2", "Z99", "pass", "nan", "1e999", "9" * 4400, "5", "²", "-1", "\0x"]
+    arguments = [rng.choice(words, count) for count in rng.integers(3, size=2000)]
+    lines = [" ".join([rng.choice(commands), *some]) for some in arguments]
+    lines += ["x" + rng.bytes(20).decode("latin-1").replace("\n", "") for _ in range(200)]
+    replies = answers("\n".join(lines))
+    assert [reply[0] in "=?" for reply in replies] == [True] * len(lines)
+    assert sum(reply.startswith("= ") for reply in replies) > 200
+
+
+def test_the_engine_refuses_an_endless_line_and_an_endless_game():
+    with pytest.raises(ValueError, match="at most 10,000 bytes"):
+        answers("play " * 3000)
+    assert answers("play b pass\n" * 2001)[-2:] == ["= ", "? This game has had its 2,000 moves."]

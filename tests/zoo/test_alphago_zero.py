@@ -1,11 +1,13 @@
 import io
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import ranvier as rv
 from ranvier.agents.go import Go, gnugo
+from ranvier.agents.match import play_match
 from ranvier.cli import main
 from ranvier.io import load, save
 from ranvier.zoo import alphago_zero
@@ -57,7 +59,7 @@ def model(tmp_path):
 
 
 @needs_gnugo
-def test_a_network_plays_gnu_go_through_gtp(model, monkeypatch):
+def test_the_shipped_network_plays_gnu_go_through_gtp(monkeypatch):
     game, replies = Go(7), io.StringIO()
 
     def commands(rival):
@@ -70,10 +72,16 @@ def test_a_network_plays_gnu_go_through_gtp(model, monkeypatch):
 
     with gnugo.GnuGo(game, level=1) as rival, monkeypatch.context() as patch:
         lines = commands(rival)
-        patch.setattr("sys.stdin", type("Board", (), {"readline": lambda *_: next(lines)})())
+        patch.setattr("sys.stdin", SimpleNamespace(buffer=SimpleNamespace(readline=lambda _: next(lines).encode())))
         patch.setattr("sys.stdout", replies)
-        assert main(["go", "gtp", model, "--simulations", "20"]) == 0
+        assert main(["go", "gtp", "--simulations", "20"]) == 0
     assert [reply[0] for reply in replies.getvalue().split("\n\n")[:-1]] == ["="] * 16
+
+
+def test_the_shipped_network_is_small_and_without_search_beats_an_untrained_one_with():
+    shipped, untrained = rv.load(alphago_zero.SHIPPED), alphago_zero.PolicyValueNetwork(blocks=1, width=16)
+    assert alphago_zero.SHIPPED.stat().st_size < 2_000_000
+    assert play_match(Go(7), shipped.player(1), untrained.player(30), 16, np.random.default_rng(0)).score > 0.9
 
 
 def test_a_game_in_the_terminal_leaves_its_record_and_overwrites_none(model, tmp_path, monkeypatch, capsys):

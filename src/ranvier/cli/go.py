@@ -10,18 +10,18 @@ from ranvier.cli.parsing import call, pick
 _COMMANDS = {"play": "Play in the terminal.", "gtp": "Be the engine of a Go program, through the Go Text Protocol."}
 
 
-def _network(model: Path) -> Any:
+def _network(model: Path | None) -> Any:
     from ranvier.cli.loading import load_model
-    from ranvier.zoo.alphago_zero import PolicyValueNetwork
+    from ranvier.zoo.alphago_zero import SHIPPED, PolicyValueNetwork
 
-    network = load_model(model)
+    network = load_model(model or SHIPPED)
     if not isinstance(network, PolicyValueNetwork) or network.game != "go":
         raise ValueError(f"{model} is not a network that plays Go. Train one with: ranvier run alphago-zero")
     return network
 
 
 def play(
-    model: Path,
+    model: Path | None = None,
     /,
     *,
     colour: Literal["black", "white"] = "black",
@@ -32,7 +32,7 @@ def play(
     """Play Go in the terminal. Two passes end the game, and every stone then counts, so capture dead ones first.
 
     Args:
-        model: A network from ranvier run alphago-zero, or its folder.
+        model: A network from ranvier run alphago-zero, or its folder. By default the 7 x 7 one that comes with Ranvier.
         colour: Yours. Black begins.
         simulations: How much the network searches for each move.
         sgf: A new file for the record of the game.
@@ -53,20 +53,19 @@ def play(
             sgf.write_text(game.sgf(record, *sides), encoding="utf-8")
 
 
-def gtp(model: Path, /, *, simulations: int = 400, seed: int = 0) -> None:
+def gtp(model: Path | None = None, /, *, simulations: int = 400, seed: int = 0) -> None:
     """Answer Go Text Protocol commands on standard input, for a board such as Sabaki or GoGui.
 
     Args:
-        model: A network from ranvier run alphago-zero, or its folder.
+        model: A network from ranvier run alphago-zero, or its folder. By default the 7 x 7 one that comes with Ranvier.
         simulations: How much the network searches for each move.
         seed: Another seed may give other replies.
     """
     from ranvier.agents.go.gtp import Engine, serve
 
     network = _network(model)
-    serve(
-        Engine(network.size, network.komi, lambda game: network.player(simulations, seed, game)), sys.stdin, sys.stdout
-    )
+    engine = Engine(network.size, network.komi, lambda game: network.player(simulations, seed, game))
+    serve(engine, sys.stdin.buffer, sys.stdout)
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -6,9 +6,10 @@ guides it, so the network learns to say at once what search found, and who went 
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from ranvier.agents.game import Game
 from ranvier.agents.go import Go, gnugo
 from ranvier.agents.judge import NetworkJudge
 from ranvier.agents.match import Match, Player, play_match, searcher
+from ranvier.agents.resumable import Resumable
 from ranvier.agents.selfplay import SelfPlay
 from ranvier.agents.terminal import play_person
 from ranvier.core.graph import Array
@@ -30,8 +32,9 @@ from ranvier.training import Run
 
 GameName = Literal["go", "connect-four"]
 
+SHIPPED = Path(__file__).with_name("go-7x7.safetensors")  # The result of a run with the default settings.
 TEST_SIMULATIONS, MOST_SIMULATIONS = 400, 100_000
-BATCH, REUSE = 256, 4  # Positions in an update; and how often each is learnt from, on average.
+BATCH, REUSE = 256, 6  # Positions in an update; and how often each is learnt from, on average.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,17 +53,17 @@ class Settings(RunSettings):
     """Channels in each."""
     search: Literal["gumbel", "puct"] = "gumbel"
     """The paper's is PUCT, with noise and a temperature, which needs several times the simulations."""
-    simulations: int = 32
+    simulations: int = 16
     """For each move of self-play."""
     full_share: float = 1.0
     """The share of moves that get all the simulations and are learnt from. The others get a quarter."""
-    generations: int = 80
+    generations: int = 60
     """Rounds of self-play and learning, each ending in a tournament."""
-    generation_games: int = 500
+    generation_games: int = 250
     """Games of self-play in each."""
     parallel_games: int = 128
     """Games that advance together."""
-    tournament_games: int = 64
+    tournament_games: int = 32
     """Games between the learner and the champion, which makes the games of self-play."""
     promotion: float = 0.55
     """The score at which the learner becomes the champion. With 0 it always does."""
@@ -137,8 +140,11 @@ class PolicyValueNetwork(nn.Module):
 # Training
 
 
-class Learner:
+class Learner(Resumable):
     """The champion plays itself, the learner studies those games, and a tournament decides who is champion next."""
+
+    parts = ("network", "champion", "optimizer", "games")
+    counts = ("moves", "updates", "simulations", "done", "elo", "losses")
 
     def __init__(self, settings: Settings) -> None:
         komi = {5: 25, 6: 4, 7: 9}.get(settings.size, 7) if settings.komi is None else settings.komi
@@ -189,9 +195,8 @@ class Learner:
         games.play(self.advise(rng, simulations), is_lesson=is_full)
         self.moves, self.simulations = self.moves + 1, self.simulations + simulations * settings.parallel_games
         self.done = min(games.finished / settings.generation_games, generation + 0.999)
-        self.optimizer.param_groups[0]["lr"] = settings.lr * (
-            0.55 + 0.45 * math.cos(math.pi * generation / self.epochs)
-        )
+        decay = 0.55 + 0.45 * math.cos(math.pi * generation / self.epochs)
+        self.optimizer.param_groups[0]["lr"] = settings.lr * decay
         # Many games may end at once, so a backlog is worked off a few updates at a time.
         for _ in range(min(games.stored * REUSE // BATCH - self.updates, 4 + 2 * REUSE * len(games.made) // BATCH)):
             losses, self.updates = self.learn(*games.sample(BATCH, rng)).numpy(), self.updates + 1
@@ -216,42 +221,37 @@ class Learner:
             "value loss": value,
         }
 
-    _PARTS = ("network", "champion", "optimizer", "games")
-    _COUNTS = ("moves", "updates", "simulations", "done", "elo", "losses")
-
-    def state_dict(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name).state_dict() for name in self._PARTS}
-        return parts | {name: getattr(self, name) for name in self._COUNTS}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name in self._PARTS:
-            getattr(self, name).load_state_dict(state[name])
-        vars(self).update({name: state[name] for name in self._COUNTS})
-
 
 # Evaluation
 
 
-def matches(trained: PolicyValueNetwork, untrained: PolicyValueNetwork, settings: Settings) -> dict[str, Match]:
+MATCHES = {
+    "score_against_untrained": "Trained against untrained",
+    "score_against_gnugo": "Trained against GNU Go",
+    "untrained_against_gnugo": "Untrained against GNU Go",
+}
+
+
+def matches(trained: PolicyValueNetwork, untrained: PolicyValueNetwork, settings: Settings) -> Iterator[Match]:
+    """Those of `MATCHES` that can be played here, each as it ends."""
     game = trained.rules()
     ours, novice = (network.player(settings.test_simulations, settings.seed) for network in (trained, untrained))
 
     def played(first: Player, second: Player) -> Match:
         return play_match(game, first, second, settings.test_games, np.random.default_rng(settings.seed))
 
-    results = {"score_against_untrained": played(ours, novice)}
+    yield played(ours, novice)
     if isinstance(game, Go) and gnugo.find():
         with gnugo.GnuGo(game, seed=settings.seed) as rival:
-            results |= {"score_against_gnugo": played(ours, rival), "untrained_against_gnugo": played(novice, rival)}
-    return results
+            yield played(ours, rival)
+            yield played(novice, rival)
 
 
 def compared(results: dict[str, Match], learner: Learner) -> Table:
     settings = learner.settings
-    titles = ("Trained against untrained", "Trained against GNU Go", "Untrained against GNU Go")
     rows = [
-        (title, f"{match.score:.1%}", "{:.0%} to {:.0%}".format(*match.interval))
-        for title, match in zip(titles, results.values())
+        (MATCHES[name], f"{match.score:.1%}", "{:.0%} to {:.0%}".format(*match.interval))
+        for name, match in results.items()
     ]
     note = (
         f"After {learner.games.finished:,} games of self-play. Each match has {settings.test_games} games, in which a "
@@ -279,8 +279,11 @@ def run(settings: Settings) -> dict[str, float]:
 
     history = this.practise(learner, keep=learner.champion)
 
-    this.show("Playing the test matches.")
-    results = matches(learner.champion, untrained, settings)
+    this.show(f"The model is in {this.folder.path}. Now for test matches of {settings.test_games} games.")
+    results = {}
+    for name, match in zip(MATCHES, matches(learner.champion, untrained, settings)):
+        results[name] = match
+        this.show(f"{MATCHES[name]}: {match.score:.1%}")
     metrics = {name: match.score for name, match in results.items()}
     metrics |= {"games": learner.games.finished, "simulations_a_second": learner.simulations / history.seconds}
     table = compared(results, learner)

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 import numpy as np
 
@@ -104,12 +104,12 @@ def _answer(engine: Engine, command: str = "", *arguments: str) -> str | None:
     return method(*arguments)
 
 
-def serve(engine: Engine, commands: TextIO, answers: TextIO) -> None:
+def serve(engine: Engine, commands: BinaryIO, answers: TextIO) -> None:
     """Answer each line until `quit` or the end of the input."""
     while line := commands.readline(LONGEST_LINE + 1):
         if len(line) > LONGEST_LINE:
-            raise ValueError(f"A GTP command has at most {LONGEST_LINE:,} characters.")
-        if words := _CONTROLS.sub("", line).split():
+            raise ValueError(f"A GTP command has at most {LONGEST_LINE:,} bytes.")
+        if words := _CONTROLS.sub("", line.decode("ascii", "replace")).split():
             number = words.pop(0) if words[0].isascii() and words[0].isdigit() else ""
             try:
                 reply = f"={number} {_answer(engine, *words) or ''}"
