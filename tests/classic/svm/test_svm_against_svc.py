@@ -28,7 +28,7 @@ def test_the_arguments_and_defaults_are_those_of_svc():
         {"kernel": laplacian_kernel},
         {"gamma": "auto", "class_weight": {1: 4}, "break_ties": True, "cache_size": 1},
     ],
-    ids=str,
+    ids=lambda settings: str(settings).split(" at 0x")[0],
 )
 def test_the_model_is_the_one_that_svc_finds(settings, rows, classes):
     x, y, new = problem(rows, classes)
