@@ -14,56 +14,49 @@ TURN, PASSES, MADE, LAST, BOARD = range(5)  # PASSES counts those in a row, and 
 
 
 @native_in_order
-def _regions(board: Array, neighbours: Array) -> Array:
-    """For each point, the first point of its region: all that it joins through points of its own colour."""
-    region, pending = np.full(len(board), -1), np.empty(len(board), np.int64)
-    for first in range(len(board)):
-        if region[first] < 0:
-            region[first], pending[0], count = first, first, 1
-            while count:
-                count -= 1
-                point = pending[count]
-                for side in range(4):
-                    near = neighbours[point, side]
-                    if near >= 0 and region[near] < 0 and board[near] == board[first]:
-                        region[near], pending[count] = first, near
-                        count += 1
-    return region
+def _spread(board: Array, neighbours: Array, first: int, region: Array, members: Array) -> int:
+    """List in `members` the points that `first` joins through its own colour, mark them in `region`, and count them."""
+    region[first], members[0], count, done = first, first, 1, 0
+    while done < count:
+        for side in range(4):
+            near = neighbours[members[done], side]
+            if near >= 0 and region[near] < 0 and board[near] == board[first]:
+                region[near], members[count] = first, near
+                count += 1
+        done += 1
+    return count
 
 
 @native_in_order
-def _chains(board: Array, neighbours: Array, keys: Array) -> tuple[Array, Array, Array]:
-    """Each point's region, and by region the number of liberties and the hash of the stones."""
-    chain = _regions(board, neighbours)
-    liberties, hashes, counted = np.zeros_like(chain), np.zeros_like(chain), np.full_like(chain, -1)
-    for point in range(len(board)):
-        if board[point] != EMPTY:
-            hashes[chain[point]] ^= keys[int(board[point] > 0), point]
-            continue
-        for side in range(4):
-            near = neighbours[point, side]
-            if near >= 0 and counted[chain[near]] != point:
-                counted[chain[near]] = point
-                liberties[chain[near]] += 1
-    return chain, liberties, hashes
+def _touches(board: Array, neighbours: Array, point: int, colour: int) -> bool:
+    found = False
+    for side in range(4):
+        found |= neighbours[point, side] >= 0 and board[neighbours[point, side]] == colour
+    return found
 
 
 @native_in_order
 def play(positions: Array, moves: Array, neighbours: Array, keys: Array) -> None:
     """Make a legal move in each position, in place. The move after the last point is a pass."""
     points = len(neighbours)
+    chain, members = np.empty(points, np.int64), np.empty(points, np.int64)
     for row in range(len(positions)):
         position, move = positions[row], moves[row]
         board, history, colour = position[BOARD : BOARD + points], position[BOARD + points :], position[TURN]
         key = history[position[MADE]]
         if move < points:
-            board[move] = colour
+            board[move], chain[:] = colour, -1
             key ^= keys[int(colour > 0), move]
-            chain, liberties, _ = _chains(board, neighbours, keys)
-            for point in range(points):
-                if board[point] == -colour and not liberties[chain[point]]:
-                    board[point] = EMPTY
-                    key ^= keys[int(colour < 0), point]
+            for side in range(4):
+                near = neighbours[move, side]
+                if near < 0 or board[near] != -colour or chain[near] >= 0 or _touches(board, neighbours, near, EMPTY):
+                    continue
+                count, breathes = _spread(board, neighbours, near, chain, members), False
+                for stone in range(count):
+                    breathes = breathes or _touches(board, neighbours, members[stone], EMPTY)
+                for stone in range(0 if breathes else count):
+                    board[members[stone]] = EMPTY
+                    key ^= keys[int(colour < 0), members[stone]]
         position[PASSES] = position[PASSES] + 1 if move == points else 0
         position[TURN], position[LAST] = -colour, move
         position[MADE] += 1
@@ -71,14 +64,32 @@ def play(positions: Array, moves: Array, neighbours: Array, keys: Array) -> None
 
 
 @native_in_order
+def _find_chains(board: Array, neighbours: Array, keys: Array, chain: Array, liberties: Array, hashes: Array) -> None:
+    """For each stone the first of its chain; and for that one, the chain's liberties, counted up to 2, and its hash."""
+    members, chain[:] = np.empty(len(board), np.int64), -1
+    for first in range(len(board)):
+        if board[first] == EMPTY or chain[first] >= 0:
+            continue
+        lowest, highest, key = len(board), -1, 0
+        for stone in range(_spread(board, neighbours, first, chain, members)):
+            key ^= keys[int(board[first] > 0), members[stone]]
+            for side in range(4):
+                near = neighbours[members[stone], side]
+                is_free = (near >= 0) & (board[near] == EMPTY)
+                lowest, highest = min(lowest, near if is_free else lowest), max(highest, near if is_free else -1)
+        liberties[first], hashes[first] = int(highest >= 0) + int(highest > lowest), key
+
+
+@native_in_order
 def legal(positions: Array, neighbours: Array, keys: Array) -> Array:
     points = len(neighbours)
-    allowed, captured_at = np.zeros((len(positions), points + 1), np.bool_), np.empty(points, np.int64)
+    allowed, scratch = np.zeros((len(positions), points + 1), np.bool_), np.empty((4, points), np.int64)
+    chain, liberties, hashes, captured_at = scratch[0], scratch[1], scratch[2], scratch[3]
     for row in range(len(positions)):
         position = positions[row]
         board, colour = position[BOARD : BOARD + points], position[TURN]
         history = position[BOARD + points : BOARD + points + position[MADE] + 1]
-        chain, liberties, hashes = _chains(board, neighbours, keys)
+        _find_chains(board, neighbours, keys, chain, liberties, hashes)
         captured_at[:] = -1
         for point in range(points):
             if board[point] != EMPTY:
@@ -105,14 +116,15 @@ def legal(positions: Array, neighbours: Array, keys: Array) -> Array:
 def lead(positions: Array, neighbours: Array) -> Array:
     """Black's area less White's. An area is stones, and the empty regions that touch only their colour."""
     points = len(neighbours)
-    leads = np.zeros(len(positions), np.int64)
+    leads, members = np.zeros(len(positions), np.int64), np.empty(points, np.int64)
     for row in range(len(positions)):
-        board = positions[row, BOARD : BOARD + points]
-        region, touches = _regions(board, neighbours), np.zeros((2, points), np.int64)
-        for point in range(points):
-            for near in neighbours[point]:
-                if near >= 0 and board[near] != EMPTY:
-                    touches[int(board[near] > 0), region[point]] = 1
-        for point in range(points):
-            leads[row] += board[point] or touches[1, region[point]] - touches[0, region[point]]
+        board, region = positions[row, BOARD : BOARD + points], np.full(points, -1)
+        for first in range(points):
+            leads[row] += board[first]
+            if board[first] == EMPTY and region[first] < 0:
+                count, black, white = _spread(board, neighbours, first, region, members), False, False
+                for point in members[:count]:
+                    black |= _touches(board, neighbours, point, BLACK)
+                    white |= _touches(board, neighbours, point, WHITE)
+                leads[row] += count * (int(black) - int(white))
     return leads
