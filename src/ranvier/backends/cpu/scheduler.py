@@ -50,7 +50,7 @@ class Call(IntEnum):
 
 
 _SPINS = 64  # Between a worker's offers of its core. Being paused then is harmless, since it holds no task.
-_IDLE_SPINS = 20_000  # Before a worker goes to sleep: about half a millisecond.
+_IDLE_SPINS = 100_000  # Before a worker goes to sleep: a few milliseconds, which outlast the Python between two calls.
 # After this many spins the caller naps, so that a worker that was paused in the middle of a task can have its core.
 _PATIENT_SPINS, _NAP_MICROSECONDS = 8000, 20
 _I64 = Type(int64)
