@@ -60,7 +60,7 @@ def dqn(settings: Settings) -> Iterator[Table]:
         entrants |= {f"Stable-Baselines3, threads: {count}": (_their_steps, count) for count in THREAD_COUNTS}
     rounds = [[alone(*entrant) for entrant in entrants.values()] for _ in range(settings.rounds)]
     rates = [statistics.median(column) for column in zip(*rounds)]
-    table = Table("DQN on Breakout. But for our defaults, there is one update of 32 for every 4 steps")
+    table = Table("DQN on Breakout, with one update of 32 for every 4 steps, or 8 in our defaults")
     table.rows = [{"Agent": name, "Steps a second": rate} for name, rate in zip(entrants, rates)]
     if rates[2:]:
         table.rows[0]["Speed-up"] = rates[0] / max(rates[2:])
