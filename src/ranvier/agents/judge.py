@@ -12,13 +12,8 @@ from ranvier.core.tensor import Tensor
 from ranvier.nn import Module
 from ranvier.runtime import compile
 
-_FEW = (
-    1,
-    4,
-    8,
-    16,
-    32,
-)  # A batch is padded to one of these or to a multiple of the last, so that few shapes are compiled.
+# A batch is padded to one of these or to a multiple of the last, so that few shapes are compiled.
+_FEW = (1, 4, 8, 16, 32)
 
 
 def turned(game: Game, planes: Array, symmetry: int) -> Array:

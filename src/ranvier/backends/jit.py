@@ -2,15 +2,15 @@
 
 import sys
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core import caching
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from ranvier.core.context import Function
+
 FunctionCache: Any = caching.FunctionCache  # It has no annotations.
 
 

@@ -154,10 +154,9 @@ class _Strips(NamedTuple):
     ) -> tuple[list[Kernel], View]:
         node, scratch = windows.node, self.scratch(windows.node.shape[1])
         value = work.values[node]
-        is_ready = value.op == "load" and not any(map(any, windows.border))
-        is_ready = (
-            is_ready and value.view is not None and (value.view.is_simple or fills_lanes(value.view, 1, work.lanes))
-        )
+        view = value.view if value.op == "load" else None
+        is_readable = view is not None and (view.is_simple or fills_lanes(view, 1, work.lanes))
+        is_ready = is_readable and not any(map(any, windows.border))
         has_whole_images = self.row_blocks == self.row_steps == 1
         if has_whole_images and not is_ready and node not in work.copies:
             staging, source = self.staged(work, windows)

@@ -110,7 +110,7 @@ def serve(engine: Engine, commands: BinaryIO, answers: TextIO) -> None:
         if len(line) > LONGEST_LINE:
             raise ValueError(f"A GTP command has at most {LONGEST_LINE:,} bytes.")
         if words := _CONTROLS.sub("", line.decode("ascii", "replace")).split():
-            number = words.pop(0) if words[0].isascii() and words[0].isdigit() else ""
+            number = words.pop(0) if words[0].isdigit() else ""
             try:
                 reply = f"={number} {_answer(engine, *words) or ''}"
             except ValueError as error:

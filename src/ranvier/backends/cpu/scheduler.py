@@ -91,7 +91,7 @@ def _run_tiles(stage: Value, addresses: Value, first: Value, last: Value, thread
 
 class _Scheduler:
     def __init__(self, machine: Machine) -> None:
-        self.code, self.machine = Builder(machine), machine
+        self.code = Builder(machine)
 
     def number(self, value: int) -> Value:
         return self.code.constant(value, int64)
@@ -100,7 +100,7 @@ class _Scheduler:
     def flushing_denormals(self) -> Iterator[None]:
         """Numbers near 1e-40 take a hundred times longer unless they count as zero. The caller's mode is restored."""
         code = self.code
-        if self.machine.is_x86:
+        if self.code.machine.is_x86:
             saved, changed = code.stack(Type(int32)), code.stack(Type(int32))
             code.call("llvm.x86.sse.stmxcsr", None, saved)
             changed.store(saved.load(int32) | 0x8040)
@@ -114,7 +114,7 @@ class _Scheduler:
             code.call("llvm.aarch64.set.fpcr", None, mode)
 
     def spin(self, spins: Variable) -> None:
-        if self.machine.is_x86:
+        if self.code.machine.is_x86:
             self.code.call("llvm.x86.sse2.pause", None)
         else:
             self.code.call("llvm.aarch64.isb", None, self.code.constant(15, int32))
