@@ -235,12 +235,15 @@ def test_starting_weights_are_distributed_like_pytorchs(source):
         np.testing.assert_allclose(*quantiles, atol=8 * expected.std() / expected.size**0.5)
 
 
-@pytest.mark.parametrize("source", ["BatchNorm1d(4)", "LayerNorm(4)", "Sequential(Linear(4, 4), Softplus())"])
+@pytest.mark.parametrize(
+    "source", ["BatchNorm1d(4)", "LayerNorm(4)", "Sequential(Linear(4, 4), Softplus())", "LSTM(4, 3)", "GRU(4, 3)"]
+)
 def test_a_gradient_penalty_matches_pytorch(source):
     data, found = rng.normal(size=ROWS), []
     for library, layer in zip((rv, torch), twins(Case(source, ()).build)):
         x = library.tensor(data, requires_grad=True)
-        (slope,) = library.autograd.grad((layer(x) ** 3).sum(), x, create_graph=True)
+        output = layer(x)[0] if hasattr(layer, "hidden_size") else layer(x)
+        (slope,) = library.autograd.grad((output**3).sum(), x, create_graph=True)
         (slope**2).sum().backward()
         found.append([x.grad, *(p.grad for p in layer.parameters())])
     assert_close(*found, 1e-10)

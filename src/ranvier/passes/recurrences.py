@@ -34,10 +34,9 @@ def _row_major(work: Workspace, node: Node) -> View:
 def lower_recurrence(work: Workspace, node: Node, bfloat16: bool) -> None:
     cell: Cell = node.attrs["cell"]
     [weight], inputs, initial = grouped(node.inputs, [1, len(cell.inputs), len(cell.states)])
-    products, *states = [
-        _history(shape, node, is_kept=(node, index) in work.histories)
-        for index, shape in enumerate(result_shapes(node.inputs, cell))
-    ]
+    shapes = result_shapes(node.inputs, cell)
+    results = (_history(shape, node, is_kept=(node, index) in work.histories) for index, shape in enumerate(shapes))
+    [products], states, activations = grouped(results, [1, len(cell.states), len(cell.activations)])
     steps, batch, _, width = products.shape
     rows = _rows_in_a_block(batch)
     outer = (batch // rows, steps, rows)
@@ -79,9 +78,12 @@ def lower_recurrence(work: Workspace, node: Node, bfloat16: bool) -> None:
         first = states[position].slice([range(1), *map(range, start.shape)]).reshape(start.shape)
         work.write(first, start)
         stores += [store(view, value) for view, value in zip(members(states[position], delay=1), new)]
+    for index, (part, group) in enumerate(zip(cell.activations, activations), 1 + len(states)):
+        if (node, index) in work.histories:
+            stores.append(store(member(group, 0), values[part]))
     multiply = _product(work, states[0], weight, products, outer, bfloat16)
     work.tasks.append(Sweep([*multiply, Kernel((*outer, width), stores)], fixed=2, independent=1))
-    work.results[node] = [products, *states]
+    work.results[node] = [products, *states, *activations]
 
 
 def _row(rows: int) -> Affine:

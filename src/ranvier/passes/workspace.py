@@ -105,7 +105,8 @@ class Workspace:
 
 
 def _takes_last_step(reader: Node | None, source: Node) -> bool:
-    return reader is not None and reader.primitive is SLICE and [*reader.attrs["region"][0]] == [source.shape[0] - 1]
+    last = source.shape[0] - 1
+    return last > 0 and reader is not None and reader.primitive is SLICE and [*reader.attrs["region"][0]] == [last]
 
 
 def leader(value: Expr, preferred: int | None = None) -> View | None:

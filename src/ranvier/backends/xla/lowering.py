@@ -106,15 +106,16 @@ def _recur(weight: Array, *operands: Array, cell: Cell) -> tuple[Array, ...]:
     inputs, initial = grouped(operands, [len(cell.inputs), len(cell.states)])
     batch, _, width = initial[0].shape
 
-    def step(states: list[Array], given: list[Array]) -> tuple[list[Array], list[Array]]:
+    def step(states: list[Array], given: list[Array]) -> tuple[list[Array], Any]:
         products = (states[0].reshape(batch, len(weight)) @ weight).reshape(batch, cell.products, width)
         members = [group[:, k] for group in (products, *given, *states) for k in range(group.shape[1])]
-        results = [jnp.broadcast_to(value, (batch, width)) for value in evaluate(cell.graph, members)]
+        results = [jnp.broadcast_to(value, (batch, width)) for value in evaluate(cell.whole, members)]
         states = [jnp.stack(group, 1) for group in grouped(results, cell.states)]
-        return states, [products, *states]
+        return states, (products, states, [value[:, None] for value in results[sum(cell.states) :]])
 
-    _, (products, *histories) = lax.scan(step, initial, inputs)
-    return products, *(jnp.concatenate([start[None], later]) for start, later in zip(initial, histories))
+    _, (products, histories, activations) = lax.scan(step, initial, inputs)
+    states = (jnp.concatenate([start[None], later]) for start, later in zip(initial, histories))
+    return products, *states, *activations
 
 
 def _count(size: int, dtype: DType) -> Array:

@@ -2,14 +2,15 @@
 
 At each step, `products = first state @ weight` and `states = cell(products, inputs, states)`. Values travel in
 groups of shape (batch, members, width), such as the four gates of an LSTM. The gradient is another recurrence, run
-backwards, with the weight's gradient as one product after it.
+backwards, with the weight's gradient as one product after it. It reads the cell's activations, its sigmoids and
+tanhs, from the forward run, since computing them again would be most of its arithmetic.
 """
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,6 +23,7 @@ from ranvier.core.dispatch import apply, compute
 from ranvier.core.dtypes import DType
 from ranvier.core.errors import ShapeError, TraceError
 from ranvier.core.graph import INPUT, ITEM, LITERAL, Array, Graph, Node, Primitive, Shape, ancestors, literal
+from ranvier.core.ops.elementwise import SIGMOID, TANH
 from ranvier.core.ops.movement import expand, flip, reshape
 from ranvier.core.trace import Trace
 
@@ -48,35 +50,56 @@ class Cell:
     inputs: tuple[int, ...]
     states: tuple[int, ...]
 
+    @cached_property
+    def activations(self) -> list[Node]:
+        return [node for node in self.graph.nodes if node.primitive in (SIGMOID, TANH)]
+
+    @cached_property
+    def whole(self) -> Graph:
+        """The graph with the activations as further outputs."""
+        return replace(self.graph, outputs=(*self.graph.outputs, *self.activations))
+
+    @cached_property
+    def is_read(self) -> list[bool]:
+        """For each group of inputs, whether any of its members matters."""
+        needed = set(ancestors(self.graph.outputs))
+        _, *groups = grouped(self.graph.inputs, [self.products, *self.inputs])
+        return [not needed.isdisjoint(group) for group in groups]
+
     def __call__(self, members: Sequence[Tensor]) -> list[Tensor]:
         values = dict(zip(self.graph.inputs, members, strict=True))
         for node in self.graph.nodes:
             values[node] = apply(node.primitive, *(values[source] for source in node.inputs), **node.attrs)
-        return [values[node] for node in self.graph.outputs]
+        return [values[node] for node in self.whole.outputs]
 
     @cached_property
     def derivative(self) -> Cell:
         """The cell of the reverse recurrence.
 
-        Its inputs are this cell's products, inputs and old states, then the gradients that reach its products and new
-        states from outside. Its states are the gradients of this cell's products, inputs and old states.
+        Its inputs are this cell's products, inputs, old states and activations, then the gradients that reach its
+        results from outside. Its states are the gradients of this cell's products, inputs and old states.
         """
-        own = self.products + sum(self.inputs) + sum(self.states)
+        groups, singles = (self.products, *self.inputs, *self.states), (1,) * len(self.activations)
+        counts = [sum(groups), len(singles), self.products, sum(self.states), len(singles)]
 
         def step(returned: list[Tensor], inputs: list[Tensor], states: list[Tensor]) -> list[Tensor]:
-            members, of_products, of_states = grouped(inputs, [own, self.products, sum(self.states)])
+            members, _, of_products, of_states, of_activations = grouped(inputs, counts)
             arriving = [carried + outside for carried, outside in zip(states[-len(of_states) :], of_states)]
             arriving[: len(returned)] = [total + part for total, part in zip(arriving, returned)]
             leaves = [member.detach().requires_grad_() for member in members]
-            pairs = [(new, g) for new, g in zip(self(leaves), arriving) if new.requires_grad]
+            results = self(leaves)
+            pairs = [(new, g) for new, g in zip(results, arriving + of_activations) if new.requires_grad]
             found = autograd.grad([new for new, _ in pairs], leaves, [g for _, g in pairs], allow_unused=True)
             gradients = [leaf.new_zeros(()) if g is None else g for leaf, g in zip(leaves, found)]
             gradients[: self.products] = [g + outside for g, outside in zip(gradients, of_products)]
-            return gradients
+            return gradients + results[len(of_states) :]
 
-        groups = (self.products, *self.inputs, *self.states)
-        inputs = (*groups, self.products, *self.states)
-        return _record_cell(step, self.states[0], inputs, groups, self.graph.inputs[0].dtype)
+        inputs = (*groups, *singles, self.products, *self.states, *singles)
+        cell = _record_cell(step, self.states[0], inputs, groups, self.graph.inputs[0].dtype)
+        gradients, recomputed = grouped(cell.graph.outputs, counts[:2])
+        kept = dict(zip(recomputed, cell.graph.inputs[cell.products + sum(groups) :]))
+        graph = replace(cell.graph, outputs=tuple(gradients))
+        return replace(cell, graph=graph.rewrite(lambda node, sources: kept.get(node) or _scalar_node(node, sources)))
 
 
 def _record_cell(
@@ -99,7 +122,7 @@ def _fits_a_cell(node: Node) -> bool:
     return node.primitive.elementwise or node.primitive.name in ("literal", "expand", "reshape")
 
 
-def _scalar_node(node: Node, sources: list[Node]) -> Node:
+def _scalar_node(node: Node, sources: Sequence[Node]) -> Node:
     """`node` on new sources. Reshaping a single number changes nothing, and would not once it stands for a matrix."""
     is_arithmetic = node.primitive.elementwise or node.primitive is LITERAL
     return Node(node.primitive, *sources, **node.attrs) if is_arithmetic else sources[0]
@@ -110,12 +133,14 @@ _cached_cell = cache(_record_cell)
 
 def result_shapes(operands: Sequence[Any], cell: Cell) -> list[Shape]:
     steps, batch, _, width = operands[1].shape
-    return [(steps, batch, cell.products, width), *((steps + 1, batch, count, width) for count in cell.states)]
+    states = [(steps + 1, batch, count, width) for count in cell.states]
+    return [(steps, batch, cell.products, width), *states, *[(steps, batch, 1, width)] * len(cell.activations)]
 
 
 def _run(weight: Array, *operands: Array, cell: Cell) -> tuple[Array, ...]:
     inputs, initial = grouped(operands, [len(cell.inputs), len(cell.states)])
-    products, *states = [np.empty(shape, weight.dtype) for shape in result_shapes([weight, *operands], cell)]
+    results = [np.empty(shape, weight.dtype) for shape in result_shapes([weight, *operands], cell)]
+    [products], states, activations = grouped(results, [1, len(cell.states), len(cell.activations)])
     for history, start in zip(states, initial):
         history[0] = start
     batch = products.shape[1]
@@ -123,12 +148,13 @@ def _run(weight: Array, *operands: Array, cell: Cell) -> tuple[Array, ...]:
         products[step] = (states[0][step].reshape(batch, len(weight)) @ weight).reshape(products.shape[1:])
         members = [group[step, :, k] for group in (products, *inputs, *states) for k in range(group.shape[2])]
         places = [group[step + 1, :, k] for group in states for k in range(group.shape[2])]
-        for place, value in zip(places, cell.graph.evaluate(members)):
+        places += [activation[step, :, 0] for activation in activations]
+        for place, value in zip(places, cell.whole.evaluate(members)):
             place[...] = value
-    return products, *states
+    return tuple(results)
 
 
-# Its results are the products at each step, then each state group before each step and after the last.
+# Its results are the products at each step, each state group before each step and after the last, and each activation.
 RECURRENCE = Primitive("recurrence", lambda weight, *operands, cell: ((), weight.dtype), _run)
 
 
@@ -147,15 +173,20 @@ def _recur(cell: Cell, weight: Tensor, inputs: Sequence[Tensor], initial: Sequen
 def _pull_back(
     cell: Cell, record: autograd.Record, gradients: list[Tensor | None], wanted: list[bool]
 ) -> list[Tensor | None]:
-    counts = [1, len(cell.inputs), len(cell.states), 1, len(cell.states)]
-    [weight], inputs, _, [products], states = grouped(record.saved(), counts)
+    counts = [1, len(cell.states), len(cell.activations)]
+    [weight], inputs, _, results = grouped(record.saved(), [1, len(cell.inputs), len(cell.states), sum(counts)])
+    [products], states, activations = grouped(results, counts)
     zero = weight.new_zeros(())
-    of_products, *of_states = [
-        expand(zero, x.shape) if g is None else g for g, x in zip(gradients, [products, *states])
+    arriving = (expand(zero, x.shape) if g is None else g for g, x in zip(gradients, results))
+    [of_products], of_states, of_activations = grouped(arriving, counts)
+    sequences = [products, *inputs, *(x[:-1] for x in states), *activations]
+    sequences += [of_products, *(g[1:] for g in of_states), *of_activations]
+    # What the derivative does not read need not be kept from the forward run.
+    flipped = [
+        flip(x, 0) if is_read else expand(zero, x.shape) for x, is_read in zip(sequences, cell.derivative.is_read)
     ]
-    sequences = [products, *inputs, *(x[:-1] for x in states), of_products, *(g[1:] for g in of_states)]
     start = [expand(zero, x.shape[1:]) for x in (products, *inputs, *states)]
-    _, *backwards = _recur(cell.derivative, weight.T, [flip(x, 0) for x in sequences], start)
+    backwards = _recur(cell.derivative, weight.T, flipped, start)[1 : 1 + len(start)]
     d_products, *d_inputs = [flip(x[1:], 0) for x in backwards[: 1 + len(inputs)]]
     d_initial = [d[-1] + g[0] for d, g in zip(backwards[1 + len(inputs) :], of_states)]
     d_initial[0] += reshape(d_products[0].flatten(1) @ weight.T, d_initial[0].shape)
@@ -179,4 +210,4 @@ def recur(function: CellFunction, weight: Tensor, inputs: Sequence[Tensor], init
     start = [expand(x.to(weight.dtype), batch, width)[:, None] for x in initial]
     members = tuple(x.shape[2] for x in inputs)
     cell = _cached_cell(function, weight.shape[1] // width, members, (1,) * len(initial), weight.dtype)
-    return [history[1:, :, 0] for history in _recur(cell, weight, sequences, start)[1:]]
+    return [history[1:, :, 0] for history in _recur(cell, weight, sequences, start)[1 : 1 + len(start)]]
