@@ -35,6 +35,12 @@ PROBLEMS = {
     ),
     "strided 1x1": _convolution(3, 7, 8, 20, 1, stride=2),
     "pooling": (lambda x: F.max_pool2d(x, 2).sum((2, 3)) + F.max_pool2d(x, 3, 2).mean((2, 3)), [(3, 5, 9, 11)]),
+    "pooling after a ReLU": (
+        lambda x, w, b: F.max_pool2d(F.conv2d(x, w, b - 1).relu(), (2, 3)),
+        [(16, 2, 8, 11), (5, 2, 3, 3), (5,)],
+    ),
+    "factors beyond the cache": (lambda x, w: x @ w / 10, [(331, 212), (212, 419)]),
+    "few large images": _convolution(2, 3, 203, 9, 3, stride=2),
     "transposition": (lambda a, b: (a.T * b).exp().flip(1)[:, ::3], [(45, 23), (23, 45)]),
     "long sums": (lambda x: x.mean(0) * x.amax() + x.square().mean(), [(10007, 7)]),
     "rows": (lambda x: x[rv.tensor([4, 0, 4, 2])] * x[:, rv.tensor([1, 1, 20, 3])].sum(), [(5, 21)]),

@@ -1,10 +1,14 @@
 """What the passes make of ordinary steps."""
 
+import math
+
 import numpy as np
+import pytest
 
 import ranvier as rv
 import ranvier.nn.functional as F
 from ranvier import nn, optim
+from ranvier.passes.kernels import Sweep
 from ranvier.passes.nests import flatten
 from ranvier.passes.pipeline import plan
 
@@ -56,6 +60,39 @@ def test_a_small_table_is_multiplied_before_its_rows_are_looked_up():
 
     products = [task for task in planned(step, rv.randint(10, (20, 30))).tasks if task.is_product]
     assert [sorted(kernel.shape + kernel.depth) for kernel in products] == [[10, 32, 48]] * 3
+
+
+def test_pooling_keeps_only_its_maxima_for_the_gradient_of_a_relu_and_a_bias():
+    bias = rv.zeros(16, 1, 1, requires_grad=True)
+
+    def gradient(x):
+        return rv.autograd.grad(F.max_pool2d((x + bias).relu(), 2).square().sum(), bias)
+
+    x = rv.randn(4, 16, 20, 20)
+    *_, last = planned(gradient, x).tasks
+    assert math.prod(last.shape + last.depth) == x.numel() // 4
+
+
+@pytest.mark.parametrize("summed", [(0, 2, 3), (2, 3), (1, 2, 3), (0, 3), (2,), (0, 1, 2, 3)])
+def test_the_gradient_of_pooling_is_the_same_with_ties_and_nans(summed):
+    def gradient(x):
+        x = x.clone().requires_grad_()
+        [g] = rv.autograd.grad((F.max_pool2d(x.relu(), 2) * rv.arange(3)).sum(), x)
+        return g, g.sum(summed)
+
+    x = rv.tensor(np.random.default_rng(0).choice(np.float32([-1, 0, 0, 1, 1, 2, np.nan]), (3, 5, 4, 6)))
+    assert all(map(rv.equal, rv.compile(gradient)(x), gradient(x)))
+
+
+def test_a_recurrence_computes_its_activations_only_on_the_way_forward():
+    layer = nn.LSTM(8, 16)
+
+    def step(x):
+        layer.zero_grad()
+        layer(x)[0].square().sum().backward()
+
+    cells = [task.kernels[-1] for task in planned(step, rv.randn(10, 4, 8)).tasks if isinstance(task, Sweep)]
+    assert [operations(cell) & {"sigmoid", "tanh"} for cell in cells] == [{"sigmoid", "tanh"}, set()]
 
 
 def test_a_deep_chain_reuses_memory_and_kernels():

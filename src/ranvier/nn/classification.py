@@ -5,6 +5,7 @@ import math
 from ranvier.core import autograd, cell
 from ranvier.core.context import no_grad
 from ranvier.core.dispatch import as_operand, require
+from ranvier.core.dtypes import int32
 from ranvier.core.errors import ShapeError
 from ranvier.core.executor import heavy
 from ranvier.core.graph import Array
@@ -81,8 +82,8 @@ def _chosen(x: Tensor, labels: Tensor, who: str, ignore_index: int | None = None
         raise TypeError(f"Class labels must be integers, but got {labels.dtype}. Convert them with .long().")
     labels = labels.long()
     counted = labels == labels if ignore_index is None else labels != ignore_index
-    labels = where(counted, checked(where(counted, labels, 0), classes, "Label"), -1)
-    return labels.unsqueeze(dim) == arange(classes).reshape(classes, *[1] * (x.ndim - 2)), counted
+    labels = where(counted, checked(where(counted, labels, 0), classes, "Label"), -1).to(int32)
+    return labels.unsqueeze(dim) == arange(classes, dtype=int32).reshape(classes, *[1] * (x.ndim - 2)), counted
 
 
 def _optional(weight: Input | None, like: Tensor) -> Tensor | None:

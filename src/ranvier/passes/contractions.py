@@ -85,7 +85,8 @@ def _chunks(work: Workspace, total: Total, operands: list[Operand]) -> int:
     """Few outputs from many terms, as in a filter's gradient, go in chunks that fit the cache and keep threads busy."""
     outputs, terms = math.prod(total.shape), math.prod(total.depth)
     vector_terms = terms // work.lanes if total.lane is not None and total.lane >= len(total.shape) else terms
-    fewest = 256 if outputs <= _SMALL_OUTPUT else 1024  # Terms in a chunk, to repay storing its partial sums.
+    # Terms in a chunk, to repay storing its partial sums, and perhaps no longer skipping those that are padding.
+    fewest = 256 if outputs <= _SMALL_OUTPUT else 1024 if total.limits else 512
     if vector_terms < 4 * fewest:
         return 1
     footprint = sum(operand.node.size * operand.node.dtype.itemsize for operand in operands)

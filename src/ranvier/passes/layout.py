@@ -14,7 +14,7 @@ from ranvier.passes.precision import PAIR
 from ranvier.passes.views import CACHE_LINE, Buffer, View, row_major, strided
 
 # Rows this many bytes apart compete for a few cache sets, so one line of padding goes between them.
-_ALIASING_ROWS, _ALIASING_PLANES = 1024, 4096
+_ALIASING_ROWS, _ALIASING_PLANES = 512, 4096
 _MOST_ALIGNING = 1.3  # Rows grow by up to this much to start on a cache line, so that no vector spans two.
 
 
@@ -61,8 +61,6 @@ def axis_order(view: View) -> list[int]:
 
 def allocate_like(model: View, dtype: DType) -> View:
     """Scratch memory that is walked in the same order as `model`."""
-    if model.footprint < math.prod(model.shape):
-        return allocate(model.shape, dtype, axis_order(model))
     sizes = tuple(run.size for run in model.runs)
     return allocate(sizes, dtype, axis_order(model.reshape(sizes))).reshape(model.shape)
 

@@ -12,6 +12,7 @@ from ranvier.passes.kernels import Task
 from ranvier.passes.lookups import multiply_tables_first
 from ranvier.passes.lower import lower
 from ranvier.passes.memory import plan_memory
+from ranvier.passes.pooling import unpool_last
 from ranvier.passes.simplify import simplify
 from ranvier.passes.views import Buffer, View
 
@@ -27,7 +28,7 @@ class Plan(NamedTuple):
 
 def plan(graph: Graph, lanes: int, threads: int = 1, bfloat16: bool = False) -> Plan:
     """The work and the memory that compute `graph` on a processor with `lanes` floats in a vector."""
-    graph = multiply_tables_first(simplify(graph))
+    graph = unpool_last(multiply_tables_first(simplify(graph)))
     tasks, arguments, status = lower(simplify(decompose(graph, lanes, bfloat16)), lanes, bfloat16)
     lasting = {status} if status else set()
     steady = {buffer for position in graph.steady if (buffer := arguments[position].buffer)}

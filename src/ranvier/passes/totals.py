@@ -58,7 +58,12 @@ class Total(NamedTuple):
         index = [loop(axis + 1) for axis in range(outer + len(depth))]
         index[outer] = Affine(start, ((0, length), (outer + 1, 1)))
         lane = None if self.lane is None else self.lane + 1
-        return self.moved(lambda view: view.remap(shape + depth, index), shape, depth, lane)
+        parts = self.moved(lambda view: view.remap(shape + depth, index), shape, depth, lane)
+        if length > 1 or len(depth) == 1 or lane == outer + 1:
+            return parts
+        # Without the axis that is used up, the next one can be cut in turn.
+        lane = lane and lane - (lane > outer)
+        return parts.moved(lambda view: view.reshape(shape + depth[1:]), shape, depth[1:], lane)
 
 
 def add_total(work: Workspace, total: Total, target: View, chunks: int = 1) -> None:
@@ -76,7 +81,10 @@ def add_total(work: Workspace, total: Total, target: View, chunks: int = 1) -> N
         if terms:
             part = total.chunks(first * length, count, terms)
             place = partials.slice([range(first, first + count), *map(range, total.shape)])
-            (add_total if total.op == "product" else _add_plain_total)(work, part, place)
+            if total.op == "product":
+                add_total(work, part, place, chunks // size)
+            else:
+                _add_plain_total(work, part, place)
     across = partials.permute([*range(1, len(total.shape) + 1), 0])
     combine = Total("max" if total.op == "max" else "sum", load(across), total.shape, partials.shape[:1])
     _add_plain_total(work, combine, target)

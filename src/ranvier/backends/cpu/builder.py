@@ -302,12 +302,13 @@ class Builder:
             yield from self._count(first, last)
 
     def _count(self, start: Value, stop: int | Value) -> Iterator[Value]:
-        counter = Variable(start)
-        with self.repeat() as leave_if:
-            index = counter.value
-            yield index
-            counter.value = following = self.emit(index.type, f"add nsw {index}, 1")
-            leave_if(following.equals(stop))
+        counter, body, after = Variable(start), self._label(), self._label()
+        self.line(f"br label %{body}\n{body}:")
+        index = counter.value
+        yield index
+        counter.value = following = self.emit(index.type, f"add nsw {index}, 1")
+        # One branch ends the body. Given a test and then a jump, as in `repeat`, LLVM would keep both.
+        self.line(f"br {following.equals(stop)}, label %{after}, label %{body}\n{after}:")
 
 
 def _number(number: Any, dtype: DType) -> str:

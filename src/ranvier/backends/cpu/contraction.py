@@ -37,7 +37,7 @@ class Contraction:
 
     def write(self, cursor: Cursor, span: Span, soon: Sequence[Stretch] = ()) -> None:
         """`soon` is memory to fetch meanwhile, for the code that follows."""
-        for corner, extents, number in cursor.tiles(self.tiling.extents, span):
+        for corner, extents, number in cursor.tiles(self.tiling.extents, span, self.tiling.band):
             for stretch in soon:
                 stretch.fetch_share(number, self.tiles)
             counts = {axis: -(-extents[axis] // self.tiling.unit(axis)) for axis in self.tiling.counts}
@@ -72,7 +72,11 @@ class Contraction:
         lane = self.lane if self.outer_lane is None else None
         with ExitStack() as loops:
             for axis in self.tiling.depth:
-                if axis != lane:
+                if axis == self.tiling.doubled:
+                    cursor = cursor.moved(axis, loops.enter_context(code.loop(0, nest.sizes[axis] // 2)), 2)
+                    yield cursor, Lanes()
+                    cursor = cursor.moved(axis, 1)
+                elif axis != lane:
                     cursor = cursor.moved(axis, loops.enter_context(code.loop(*self._span(cursor, axis))))
             for here, lanes, _ in cursor.vectors(lane, 1 if lane is None else nest.sizes[lane], self.width):
                 yield here, lanes

@@ -30,6 +30,21 @@ class Lanes(NamedTuple):
         return code.vector([lane < self.active for lane in range(self.width)], bool_)
 
 
+class Band(NamedTuple):
+    """An order for a grid of tiles, `rows` by `columns`: a column at a time within each band of `height` rows."""
+
+    rows: int
+    columns: int
+    height: int
+
+    def tile(self, turn: Value) -> Value:
+        """The row-major number of the tile that comes at `turn`. Several grids may follow each other."""
+        place = turn % (self.rows * self.columns)
+        top, within = place // (self.height * self.columns) * self.height, place % (self.height * self.columns)
+        height = turn.code.intrinsic("smin", self.rows - top, self.height)
+        return turn - place + (top + within % height) * self.columns + within // height
+
+
 def vector_width(size: int, lanes: int) -> int:
     """The narrowest vector that holds `size` elements, if any does."""
     return min(lanes, 1 << (size - 1).bit_length())
@@ -82,10 +97,13 @@ class Cursor(NamedTuple):
         if rest:
             yield self.moved(axis, whole, width), Lanes(axis, width, rest), whole
 
-    def tiles(self, extents: Mapping[int, int], span: Span) -> Iterator[tuple[Cursor, dict[int, int], int | Value]]:
+    def tiles(
+        self, extents: Mapping[int, int], span: Span, band: Band | None = None
+    ) -> Iterator[tuple[Cursor, dict[int, int], int | Value]]:
         """A loop over the tiles numbered `span`, the first axis outermost. Write a body for each size of tile."""
         sizes, cursor = self.nest.sizes, self
-        with self.code.loop(*span) as number:
+        with self.code.loop(*span) as turn:
+            number = band.tile(turn) if band and isinstance(turn, Value) else turn
             choices: list[list[tuple[int, Value | None]]] = []
             remaining = count_tiles(self.nest, extents)
             for axis, extent in extents.items():
@@ -104,7 +122,7 @@ class Cursor(NamedTuple):
                 actual = {axis: extent for axis, (extent, _) in zip(extents, choice)}
                 conditions = [condition for _, condition in choice if condition is not None]
                 with self.code.when(reduce(and_, conditions) if conditions else self.code.constant(True, bool_)):
-                    yield cursor, actual, number
+                    yield cursor, actual, turn
 
 
 def count_tiles(nest: Nest, extents: Mapping[int, int]) -> int:

@@ -196,9 +196,10 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "pair": _pair,
 }
 LIBRARY = ("exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "pow")
+SERIES = ("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf")
 
 # Rough cycles for one vector, for deciding what is worth sharing among threads. Anything else takes half of one.
-CYCLES = dict.fromkeys(["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf"], 12) | {
+CYCLES = dict.fromkeys(SERIES, 12) | {
     "div": 3,
     "sqrt": 5,
     **dict.fromkeys(["sin", "cos", "pow", "floor_divide"], 300),

@@ -9,7 +9,7 @@ import numpy as np
 from ranvier.backends.cpu import body
 from ranvier.backends.cpu.builder import Value, Variable
 from ranvier.backends.cpu.cursor import Cursor, Lanes, Span, count_tiles, vector_width
-from ranvier.backends.cpu.functions import CYCLES, FUNCTIONS
+from ranvier.backends.cpu.functions import CYCLES, FUNCTIONS, SERIES
 from ranvier.backends.cpu.machine import Machine
 from ranvier.passes.nests import Nest
 
@@ -26,10 +26,16 @@ class Loops:
         costs = {axis: self._cycles(axis) for axis in choices}
         self.lane = min(reversed(costs), key=costs.__getitem__)
         self.cycles = costs[self.lane]
-        self.width = 0 if self.lane is None else vector_width(nest.sizes[self.lane], machine.lanes)
         self.across, self.transposed = self._transposition(self.lane)
+        self.width = 0 if self.lane is None else self._width(nest.sizes[self.lane])
         self.extents = self._tile()
         self.tiles = count_tiles(nest, self.extents)
+
+    def _width(self, size: int) -> int:
+        """Each term of a series waits for the one before, so a second register's worth comes almost free."""
+        nest, lanes = self.nest, self.machine.lanes
+        waits = not nest.inside and self.across is None and any(i.op in SERIES for i in nest.code)
+        return 2 * lanes if waits and size % (2 * lanes) == 0 else vector_width(size, lanes)
 
     def _transposition(self, lane: int | None) -> tuple[int | None, list[int]]:
         """Another axis along which some loads are contiguous, and those loads, which are then read in square blocks."""

@@ -6,16 +6,19 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 
-from ranvier.backends.cpu.cursor import vector_width
+from ranvier.backends.cpu.cursor import Band, vector_width
 from ranvier.backends.cpu.machine import Machine
 from ranvier.backends.cpu.prefetch import LINE
 from ranvier.passes.nests import Nest
 from ranvier.passes.views import Affine
 
 _CACHED_ELEMENTS = 128 * 1024  # What the second level of cache holds with room to spare.
-_UNCACHED_ELEMENTS = 96 * 1024  # A tensor of this size is fetched ahead of its use.
+_BAND_ELEMENTS = 24 * 1024
+_UNCACHED_ELEMENTS = 96 * 1024  # A tensor of this size is fetched ahead of its use,
+_SHARED_ELEMENTS = 2048  # and so is one of this size that may lie in another core's cache.
 _FMA_LATENCY = 4
 _SHARED_CYCLES = 8000  # From which a kernel is worth cutting into enough tiles for several threads.
+_DOUBLING_CYCLES = 200_000
 
 Counts = Mapping[int, int]  # How many registers a tile spans along each of its axes.
 
@@ -34,13 +37,19 @@ class Tiling:
         self._savings = {access: self._saving(access, size) for access, size in nest.limits}
         self.vector = int(self._is_vector[1])  # The factor that is read as vectors, if either is.
         self.depth = self._depth_order()
-        # The epilogue's large tensors, and whether each is written.
+        shared = [axis for axis in range(nest.outer) if all(strides[axis] for strides in self.strides)]
+        self._spans = [nest.footprint(access, without=shared) for access in self.factors]
+        # The factor that is costlier to read again. A part of it is held in the cache while all of the other passes.
+        least = min(_CACHED_ELEMENTS, max(self._spans[1 - self.vector], _CACHED_ELEMENTS // 8))
+        self._held = self.vector if self._spans[self.vector] > least else 1 - self.vector
+        # The epilogue's tensors that are not at hand, and whether each is written.
         touched = {i.access or 0: i.op == "store" for i in nest.code[nest.inside :] if i.op in ("load", "store")}
-        self.far = {access: touched[access] for access in touched if nest.footprint(access) >= _UNCACHED_ELEMENTS}
+        least = _UNCACHED_ELEMENTS if nest.accesses[0].sweep else _SHARED_ELEMENTS
+        self.far = {access: touched[access] for access in touched if nest.footprint(access) >= least}
         self.counts = min(self._possible_tiles(machine.registers), key=self._time)
         self.cycles = self._cycles(self.counts)
         self.extents = {axis: self.counts.get(axis, 1) * self.unit(axis) for axis in self._loop_order()}
-        self.ahead = self._lines_ahead()
+        self.ahead, self.band, self.doubled = self._lines_ahead(), self._band(), self._doubled()
 
     def unit(self, axis: int) -> int:
         return self.width if axis == self.lane else 1
@@ -147,11 +156,24 @@ class Tiling:
         width = max(LINE, self.extents[self.lane])
         return range(width, 2 * width, LINE) if is_awaited else range(0)
 
+    def _doubled(self) -> int | None:
+        """The loop of the sum that takes two steps at a time, which gains a few per cent but is slower to compile."""
+        if self.cycles < _DOUBLING_CYCLES or self.nest.limits or not self.depth:
+            return None
+        last = self.depth[-1]
+        return last if last != self.lane and self.nest.sizes[last] % 2 == 0 else None
+
     def _loop_order(self) -> list[int]:
-        """Outermost first: axes that move both factors, then those that move the one that is costlier to read again."""
-        both = [axis for axis in range(self.nest.outer) if all(strides[axis] for strides in self.strides)]
-        spans = [self.nest.footprint(access, without=both) for access in self.factors]
-        vector = self.vector
-        is_large = spans[vector] > min(_CACHED_ELEMENTS, max(spans[1 - vector], _CACHED_ELEMENTS // 8))
-        first = self.strides[vector if is_large else 1 - vector]
-        return sorted(range(self.nest.outer), key=lambda axis: (axis not in both, not first[axis]))
+        """Outermost first: axes that move both factors, then those that move the one that is held."""
+        held, passing = self.strides[self._held], self.strides[1 - self._held]
+        return sorted(range(self.nest.outer), key=lambda axis: (not held[axis], not (held[axis] and passing[axis])))
+
+    def _band(self) -> Band | None:
+        """If the passing factor outgrows the cache, hold several tiles' worth of the other, to pass it less often."""
+        held, passing = self.strides[self._held], self.strides[1 - self._held]
+        tiles = {axis: -(-self.nest.sizes[axis] // extent) for axis, extent in self.extents.items()}
+        rows = math.prod(count for axis, count in tiles.items() if held[axis] and not passing[axis])
+        columns = math.prod(count for axis, count in tiles.items() if not held[axis])
+        height = _BAND_ELEMENTS * rows // self._spans[self._held]
+        is_needed = self._spans[1 - self._held] > _CACHED_ELEMENTS // 2
+        return Band(rows, columns, height) if is_needed and 1 < height < rows else None
