@@ -49,7 +49,7 @@ def test_winograd_is_right_for_any_filter_and_stride_even_where_it_does_not_pay(
     compiled = rv.compile(function)
     with guard_pages("after"):
         assert_matches_reference(compiled(*arrays), function, arrays)
-    assert sum(isinstance(task, Sweep) for task in compiled._last[0].program.tasks) >= 3
+    assert sum(isinstance(task, Sweep) and task.fixed > 0 for task in compiled._last[0].program.tasks) >= 3
 
 
 def test_guard_pages_catch_a_kernel_that_overruns_its_scratch():

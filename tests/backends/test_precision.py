@@ -35,7 +35,7 @@ def test_winograd_is_within_five_millionths_of_the_largest_result(batch, channel
     images = rv.randn(batch, channels, side, side)
     filters = rv.randn(channels, channels, kernel, kernel) / (kernel * channels**0.5)
     assert max(errors(compiled, images, filters)) < 5e-6
-    assert sum(isinstance(task, Sweep) for task in compiled._last[0].program.tasks) == 3
+    assert sum(isinstance(task, Sweep) and task.fixed > 0 for task in compiled._last[0].program.tasks) == 3
 
 
 def _plain(products, inputs, states):

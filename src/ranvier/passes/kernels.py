@@ -145,6 +145,14 @@ class Kernel:
         return _buffers(expr.view for expr in (*self.stores, *self.inner))
 
 
+class Deferred(NamedTuple):
+    """A kernel of hundreds of expressions, which are built only when they are wanted: kept, they take megabytes."""
+
+    build: Callable[[], Kernel]
+    reads: set[Buffer]
+    writes: set[Buffer]
+
+
 @dataclass(eq=False)
 class Sweep:
     """Kernels that share their first `fixed` axes, and run in turn at each place along those.
@@ -152,18 +160,22 @@ class Sweep:
     Threads divide the first `independent` of these axes among them. The others are walked in order.
     """
 
-    kernels: list[Kernel]
-    fixed: int
-    independent: int
+    parts: list[Kernel | Deferred]
+    fixed: int = 0
+    independent: int = 0
     after: frozenset[Buffer] = frozenset()
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [part if isinstance(part, Kernel) else part.build() for part in self.parts]
 
     @cached_property
     def reads(self) -> set[Buffer]:
-        return set().union(*(kernel.reads for kernel in self.kernels))
+        return set().union(*(part.reads for part in self.parts))
 
     @cached_property
     def writes(self) -> set[Buffer]:
-        return set().union(*(kernel.writes for kernel in self.kernels))
+        return set().union(*(part.writes for part in self.parts))
 
 
 @dataclass(eq=False)

@@ -72,10 +72,11 @@ _name = cache(attrgetter("name"))  # NumPy works a type's name out afresh each t
 def flatten(task: Kernel | Sweep) -> tuple[Routine, list[Buffer]]:
     """The routine, and the buffer for each of its slots."""
     slots: dict[Buffer, int] = {}
-    sweep = task if isinstance(task, Sweep) else Sweep([task], 0, 0)
-    nests = tuple(_nest(kernel, sweep.fixed, slots) for kernel in sweep.kernels)
+    sweep = task if isinstance(task, Sweep) else Sweep([task])
+    kernels = sweep.kernels
+    nests = tuple(_nest(kernel, sweep.fixed, slots) for kernel in kernels)
     shares = tuple(buffer.bytes * buffer.is_private for buffer in slots)
-    return Routine(nests, sweep.kernels[0].shape[: sweep.fixed], sweep.independent, shares), list(slots)
+    return Routine(nests, kernels[0].shape[: sweep.fixed], sweep.independent, shares), list(slots)
 
 
 def _nest(kernel: Kernel, fixed: int, slots: dict[Buffer, int]) -> Nest:

@@ -72,7 +72,7 @@ def unpool_last(graph: Graph) -> Graph:
         if node.primitive is WHERE:
             better = _masked(*inputs)
         elif node.primitive is SUM:
-            better = _summed(*inputs, **node.attrs)
+            better = _summed(inputs[0], node.attrs["dims"])
         return better or Node(node.primitive, *inputs, **node.attrs)
 
     return graph.rewrite(rule) if any(node.primitive is ARGMAX for node in graph.nodes) else graph

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ranvier.core.dtypes import bool_, float32, int32
 from ranvier.core.graph import Node, Shape
 from ranvier.passes.forms import CHANNELS_LAST, Factor
-from ranvier.passes.kernels import Expr, Kernel, Sweep, load, number, product, store
+from ranvier.passes.kernels import Deferred, Expr, Kernel, Sweep, load, number, product, store
 from ranvier.passes.layout import allocate
 from ranvier.passes.operands import Operand, bordered, fills_lanes, interior, placed
 from ranvier.passes.totals import Total, add_total
@@ -97,8 +97,13 @@ def _scaled(values: Line) -> Line:
     return [_op("mul", value, scale) for value, scale in zip(values, _SCALES)]
 
 
-def _transform(function: Callable[[Line], Line], source: View, target: View) -> Kernel:
+def _transform(function: Callable[[Line], Line], source: View, target: View) -> Deferred:
     """Apply `function` along the last two axes of `source`, in turn, and store the results along those of `target`."""
+    assert source.buffer is not None and target.buffer is not None
+    return Deferred(partial(_written_out, function, source, target), {source.buffer}, {target.buffer})
+
+
+def _written_out(function: Callable[[Line], Line], source: View, target: View) -> Kernel:
     shape = source.shape[:-2]
 
     def grid(view: View) -> list[list[View]]:
@@ -151,7 +156,7 @@ class _Strips(NamedTuple):
 
     def transformed(
         self, work: Workspace, windows: Operand, function: Callable[[Line], Line]
-    ) -> tuple[list[Kernel], View]:
+    ) -> tuple[list[Kernel | Deferred], View]:
         node, scratch = windows.node, self.scratch(windows.node.shape[1])
         value = work.values[node]
         view = value.view if value.op == "load" else None
@@ -211,7 +216,7 @@ def lower_winograd(work: Workspace, node: Node) -> Expr:
         factor = Factor((loop(1), loop(0), loop(2), loop(3)), (2, 3, 1, 0))
     taps = placed(work, Operand(filters, factor, (ins, outs, side, side)), lane=1, simple=True)
     weights = _by_point((), ins, outs)
-    work.tasks.append(_transform(lambda line: _scaled(_sampled(line)), taps, _by_filter(weights)))
+    work.tasks.append(Sweep([_transform(lambda line: _scaled(_sampled(line)), taps, _by_filter(weights))]))
 
     into, patches = strips.transformed(work, strips.windows(images, PATCH, node.attrs["padding"]), _of_patch)
     (sizes, total), sums = strips.product(patches, weights), strips.scratch(outs)
@@ -241,7 +246,7 @@ def lower_winograd_filters(work: Workspace, node: Node) -> Expr:
     sums, result = _by_point((), ins, outs), allocate(node.shape, float32, (2, 3, 1, 0))
     add_total(work, Total("sum", load(partials.permute((2, 3, 4, 0, 1))), sums.shape, blocks), sums)
     back = _transform(lambda line: _gathered(_scaled(line), side), _by_filter(sums), result.permute((1, 0, 2, 3)))
-    work.tasks.append(back)
+    work.tasks.append(Sweep([back]))
     return load(work.settle(node, result))
 
 
