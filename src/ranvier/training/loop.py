@@ -1,5 +1,6 @@
 """The training loop: its epochs, its checkpoint, and how it ends."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ from ranvier.training.timetable import Timetable
 Callback = Callable[[History], Any]
 
 _STEPS_BETWEEN_COPIES = 500  # Of the weights, to go back to if an update ruins them.
+_GENERATORS_AT_ONCE = 16
 
 
 @dataclass
@@ -41,6 +43,12 @@ class Place:
     batch: int = 0
     lr: float = 0.0  # As the epoch began.
     streams: list[Tensor] = field(default_factory=list)  # A DataLoader's random streams, as the epoch began.
+
+    def generators(self) -> Iterator[np.random.Generator]:
+        """One to augment each remaining batch. Making them is far quicker without a step in between."""
+        for first in itertools.count(self.batch + 1, _GENERATORS_AT_ONCE):
+            numbers = range(first, first + _GENERATORS_AT_ONCE)
+            yield from [np.random.default_rng((self.seed, self.epoch, number)) for number in numbers]
 
 
 @dataclass(kw_only=True)
@@ -131,10 +139,10 @@ class Loop:
 
     def _finishes_epoch(self) -> bool:
         place, count, timetable = self.place, self.data.count, self.timetable
+        generators = place.generators()
         for batch in self._batches():
             if self.augment is not None:
-                rng = np.random.default_rng((place.seed, place.epoch, place.batch + 1))
-                batch = batch.with_first(self.augment(batch.inputs[0], rng))
+                batch = batch.with_first(self.augment(batch.inputs[0], next(generators)))
             self._take_step(batch)
             if self._is_late() and place.batch != count:
                 return False
