@@ -36,7 +36,7 @@ def guard_pages(side):
         addresses, stages, scratch = program._addresses.copy(), program._stages.copy(), []
         is_native = not any(isinstance(task, HostCall) for task in program.tasks)  # NumPy finds scratch in the arena.
         for number, buffer in enumerate(program._offsets if is_native else (), program._arguments):
-            others = buffer.bytes * (program._threads - 1) * buffer.is_private
+            others = program._share_bytes * (program._threads - 1) * buffer.is_private
             scratch.append(guarded(others + buffer.size * buffer.dtype.itemsize, side))
             scratch[-1][:] = 0 if buffer.border else 0xFF  # NaNs show up a read of what was never written.
             program._addresses[number] = scratch[-1].ctypes.data

@@ -104,7 +104,7 @@ def test_a_deep_chain_reuses_memory_and_kernels():
         return x
 
     result = planned(chain, rv.randn(32, 64))
-    assert result.arena_bytes == 2 * 32 * 64 * 4
+    assert result.arena.size == 2 * 32 * 64 * 4
     assert len({flatten(task)[0] for task in result.tasks}) == 1
 
 

@@ -63,7 +63,7 @@ class Routine(NamedTuple):
     nests: tuple[Nest, ...]
     sweep: tuple[int, ...]  # The sizes of a sweep's own loops, if this is one,
     independent: int  # and how many of them threads may divide.
-    shares: tuple[int, ...]  # For each slot, the bytes between one thread's copy and the next.
+    private: tuple[bool, ...]  # For each slot, whether each thread has a copy of its own.
 
 
 _name = cache(attrgetter("name"))  # NumPy works a type's name out afresh each time.
@@ -75,8 +75,8 @@ def flatten(task: Kernel | Sweep) -> tuple[Routine, list[Buffer]]:
     sweep = task if isinstance(task, Sweep) else Sweep([task])
     kernels = sweep.kernels
     nests = tuple(_nest(kernel, sweep.fixed, slots) for kernel in kernels)
-    shares = tuple(buffer.bytes * buffer.is_private for buffer in slots)
-    return Routine(nests, kernels[0].shape[: sweep.fixed], sweep.independent, shares), list(slots)
+    private = tuple(buffer.is_private for buffer in slots)
+    return Routine(nests, kernels[0].shape[: sweep.fixed], sweep.independent, private), list(slots)
 
 
 def _nest(kernel: Kernel, fixed: int, slots: dict[Buffer, int]) -> Nest:

@@ -11,7 +11,7 @@ from ranvier.passes.hoist import hoist
 from ranvier.passes.kernels import Task
 from ranvier.passes.lookups import multiply_tables_first
 from ranvier.passes.lower import lower
-from ranvier.passes.memory import plan_memory
+from ranvier.passes.memory import Arena, plan_memory
 from ranvier.passes.pooling import unpool_last
 from ranvier.passes.simplify import simplify
 from ranvier.passes.views import Buffer, View
@@ -21,8 +21,7 @@ class Plan(NamedTuple):
     tasks: list[Task]
     arguments: list[View]  # The graph's inputs, then its outputs.
     status: Buffer | None  # Holds the graph's condition.
-    offsets: dict[Buffer, int]  # Of all scratch, in an arena that starts out as zeros.
-    arena_bytes: int
+    arena: Arena
     prepared: int  # This many of the first tasks need to run again only when a steady input has changed.
 
 
@@ -35,4 +34,4 @@ def plan(graph: Graph, lanes: int, threads: int = 1, bfloat16: bool = False) -> 
     early, late = hoist(fuse(tasks, lasting), steady, status)
     lasting |= set().union(*(task.writes for task in early)) & set().union(*(task.reads for task in late))
     tasks = early + late
-    return Plan(tasks, arguments, status, *plan_memory(tasks, lasting, threads), len(early))
+    return Plan(tasks, arguments, status, plan_memory(tasks, lasting, threads), len(early))

@@ -42,7 +42,7 @@ class Program:
         self.machine = machine
         self._threads = threads.team().threads
         planned = plan(graph, machine.lanes, self._threads, bfloat16 and machine.has_bfloat16)
-        self.tasks, arguments, status, self._offsets, size, self.prepared = planned
+        self.tasks, arguments, status, (self._offsets, size, self._share_bytes), self.prepared = planned
         nodes = [*graph.inputs, *graph.outputs]
         self.layouts = {n: layout(nodes[n].shape, nodes[n].dtype, arguments[n].strides) for n in graph.free}
         self._arguments = len(arguments)
@@ -70,7 +70,7 @@ class Program:
             if not isinstance(task, HostCall):
                 routine, buffers = flatten(task)
                 kernels[position] = cache.compiled(routine, write_routine, self.machine)
-                self._slots[position] = np.array([numbers.get(b, b.argument) for b in buffers], int64)
+                self._slots[position] = np.array([*(numbers.get(b, b.argument) for b in buffers), self._share_bytes], int64)
         self._library = Library({kernel.name: kernel.code for kernel in kernels.values()}.values(), self.machine)
         self._cycles = sum(kernel.cycles for kernel in kernels.values())
         stages = np.zeros((len(self.tasks), len(Stage)), int64)

@@ -1,4 +1,7 @@
-"""A routine as one LLVM function: `routine(addresses, slots, first tile, last tile, thread)`."""
+"""A routine as one LLVM function: `routine(addresses, slots, first tile, last tile, thread)`.
+
+`slots` has the place of each of its buffers among `addresses`, and then the bytes between threads' private memory.
+"""
 
 from __future__ import annotations
 
@@ -30,9 +33,10 @@ def write_routine(routine: Routine, name: str, machine: Machine) -> Source:
     blocks, steps = routine.sweep[: routine.independent], routine.sweep[routine.independent :]
     with code.function(name, POINTER, POINTER, int64, int64, int64) as (addresses, slots, first, last, thread):
         # Buffers are found through a table, so the code does not depend on the program that it is part of.
+        *numbers, share = (slots.at(slot, int64).load(int64) for slot in range(len(routine.private) + 1))
         pointers = [
-            addresses.at(slots.at(slot, int64).load(int64), POINTER).load(POINTER).at(share and thread * share, uint8)
-            for slot, share in enumerate(routine.shares)
+            addresses.at(number, POINTER).load(POINTER).at(thread * share if is_private else 0, uint8)
+            for number, is_private in zip(numbers, routine.private)
         ]
         if not routine.sweep:
             generators[0].write(_start(code, routine.nests[0], pointers), (first, last))
