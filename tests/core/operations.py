@@ -15,6 +15,7 @@ FAMILIES = {
         T.addcmul(x, y, p, value=2); T.addcdiv(x, y, p, value=-1); x.square(); p.reciprocal(); p.rsqrt(); x.clone()
         x.float().double().to(x.dtype).detach()
         i.float() // 0.1; i.float() % 0.1; (k.float() + 2**24) % 3; x.new_tensor(7) % p
+        T.fmod(i.float() * 1e9, 7); x.fmod(-float("inf")); p % float("inf"); (x % float("inf")).isinf(); i.fmod(-2)
     """,
     "functions": """
         p.sqrt(); x.exp(); x.expm1(); p.log(); p.log1p(); p.log2(); p.log10(); x.sin(); x.cos(); u.tan(); x.erf()

@@ -269,7 +269,8 @@ def remainder(input: Operand, other: Operand) -> Tensor:
     a, b = _pair(input, other)
     if a.dtype.kind != "f":
         return a - floor_divide(a, other if is_number(other) else b) * b
-    return cast(cast(a, float64) - floor_divide(cast(a, float64), b) * cast(b, float64), a.dtype)
+    rest = cast(cast(a, float64) - floor_divide(cast(a, float64), b) * cast(b, float64), a.dtype)
+    return where(abs(a) < abs(b), where(sign(a) == -sign(b), a + b, a), rest)  # For an infinite b, `rest` is NaN.
 
 
 def pow(input: Operand, exponent: Operand) -> Tensor:

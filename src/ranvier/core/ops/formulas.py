@@ -9,7 +9,7 @@ import numpy as np
 
 from ranvier.core.dispatch import as_operand, is_number, scalar
 from ranvier.core.dtypes import bool_, float32, float64
-from ranvier.core.ops.elementwise import abs, cast, cos, div, exp, expm1, floor, log, log1p, promoted, sin, sqrt, where
+from ranvier.core.ops.elementwise import abs, cast, cos, exp, expm1, floor, log, log1p, promoted, sin, sqrt, where
 
 if TYPE_CHECKING:
     from ranvier.core.dispatch import Operand
@@ -124,7 +124,8 @@ def trunc(input: Tensor) -> Tensor:
 
 def fmod(input: Tensor, other: Operand) -> Tensor:
     """a modulo b, with the sign of a."""
-    return input - div(input, other, rounding_mode="trunc") * other
+    a, b = promoted(input, other)
+    return a % where((a < 0) == (b < 0), b, -b)
 
 
 def _log_to_base(x: Tensor, base: int) -> Tensor:
