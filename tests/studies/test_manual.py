@@ -2,16 +2,15 @@ import importlib.util
 import inspect
 import pkgutil
 import re
-from pathlib import Path
 
 import pytest
 
 from ranvier import studies, zoo
 from ranvier.cli.app import COMMANDS
+from tests.manual import ROOT, code_on
 from tests.studies.both import control_flags
 
-DOCS = Path(__file__).parents[2] / "docs"
-INDEX, MANUAL = ((DOCS / page).read_text(encoding="utf-8") for page in ("topics.md", "studies.md"))
+INDEX, MANUAL = ((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("topics.md", "studies.md"))
 PREFIXES = {"rv": "ranvier", "F": "ranvier.nn.functional"}
 
 
@@ -62,7 +61,7 @@ def test_the_manual_lists_each_study_with_its_control():
 
 
 def test_the_equivalences_in_the_index_hold():
-    code = "\n".join(re.findall(r"```python\n(.*?)```", INDEX, re.DOTALL))
+    code = code_on("docs/topics.md")
     assert code.count("assert") == 3
     exec(code, {})
 
@@ -70,6 +69,6 @@ def test_the_equivalences_in_the_index_hold():
 def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "lesson"}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)), names)
+    exec(code_on("docs/studies.md"), names)
     assert names["result"].claims[0].holds and (tmp_path / "margins.png").exists()
     assert (tmp_path / "more-data.html").read_text(encoding="utf-8").count("Holds in all") == 1

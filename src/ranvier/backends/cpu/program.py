@@ -70,7 +70,9 @@ class Program:
             if not isinstance(task, HostCall):
                 routine, buffers = flatten(task)
                 kernels[position] = cache.compiled(routine, write_routine, self.machine)
-                self._slots[position] = np.array([*(numbers.get(b, b.argument) for b in buffers), self._share_bytes], int64)
+                self._slots[position] = np.array(
+                    [*(numbers.get(b, b.argument) for b in buffers), self._share_bytes], int64
+                )
         self._library = Library({kernel.name: kernel.code for kernel in kernels.values()}.values(), self.machine)
         self._cycles = sum(kernel.cycles for kernel in kernels.values())
         stages = np.zeros((len(self.tasks), len(Stage)), int64)
