@@ -43,8 +43,10 @@ class Child:
         """Set the child to work without waiting for it."""
         self.connection.send((function, arguments))
 
-    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def call(self, function: Callable[..., Result], *arguments: Any, seconds: float | None = None) -> Result:
         self.start(function, *arguments)
+        if not self.connection.poll(seconds):
+            raise Failure(f"The process gave no answer in {seconds} seconds.")
         try:
             error, result = self.connection.recv()
         except EOFError:

@@ -14,7 +14,7 @@ from benchmarks.settings import Settings
 from benchmarks.sides import Task
 from benchmarks.workloads import Workload
 
-ROUND_SECONDS = 0.25
+ROUND_SECONDS, LONGEST_TRIAL_SECONDS = 0.25, 300
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,11 @@ def _trial(workload: Workload, entrant: Entrant, child: Child, settings: Setting
         if mode in failures or (mode.startswith("torch.compile") and not settings.torch_compile):
             continue
         try:
-            trial.times[mode], results = child.call(measure.try_mode, entrant.task)
+            trial.times[mode], results = child.call(measure.try_mode, entrant.task, seconds=LONGEST_TRIAL_SECONDS)
         except Failure as failure:
             if not trial.times:
                 raise Failure(f"{entrant.title}: {failure}") from None
-            # A peer keeps its other modes. PyTorch crashes on some strided 1x1 convolutions when channels-last.
+            # A peer keeps its other modes. PyTorch crashes or hangs on some channels-last strided 1x1 convolutions.
             child.restart()
             return _trial(workload, entrant, child, settings, failures | {mode: str(failure)})
         if results is not None:
