@@ -39,7 +39,7 @@ PROBLEMS = {
         lambda x, w, b: F.max_pool2d(F.conv2d(x, w, b - 1).relu(), (2, 3)),
         [(16, 2, 8, 11), (5, 2, 3, 3), (5,)],
     ),
-    "factors beyond the cache": (lambda x, w: x @ w / 10, [(331, 212), (212, 419)]),
+    "factors beyond the cache": (lambda x, w: x @ w / 10, [(331, 212), (212, 519)]),
     "few large images": _convolution(2, 3, 203, 9, 3, stride=2),
     "transposition": (lambda a, b: (a.T * b).exp().flip(1)[:, ::3], [(45, 23), (23, 45)]),
     "long sums": (lambda x: x.mean(0) * x.amax() + x.square().mean(), [(10007, 7)]),

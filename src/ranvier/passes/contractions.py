@@ -21,6 +21,7 @@ _HORIZONTAL_CYCLES = 7  # To add up the lanes of one output.
 _CYCLES_FOR_A_RESULT = 4  # For each vector of outputs, however full, in this kernel and those that read it.
 _CHUNK_BYTES = 512 * 1024  # Of both factors, so that they stay in the second level of cache while they are reused.
 _SMALL_OUTPUT, _MOST_PARTIAL_SUMS = 2**16, 2**22
+_WIDE = 512  # Outputs that each element of a broadcast matrix goes into.
 _WORTH_SKIPPING = 0.07  # The share of terms that are padding.
 
 
@@ -58,18 +59,16 @@ def _cost(work: Workspace, node: Node, operands: list[Operand], lane: int) -> fl
 def _contiguous_loop(work: Workspace, operand: Operand, lane: int | None) -> int | None:
     """The loop along which an operand has to be contiguous.
 
-    For one that is broadcast over the lanes there is none, unless it is read many times over and has been flattened
-    from channels-last, so that the sum would jump about in it.
+    For one that is broadcast over the lanes there is none, unless it is read often enough to repay a copy that the sum
+    need not jump about in. That is soon so for one that has been flattened from channels-last.
     """
     last, model = len(operand.sizes) - 1, work.model(operand.node)
     if lane is None or model is None or operand.axes_moved_by(lane) or operand.sizes[lane] < 8 * work.lanes:
         return lane
-    axis = operand.lane_axis(last)
-    return (
-        last
-        if axis is not None and len(model.axes[axis]) > 1 and model.inner == axis and model.strides[axis] > 1
-        else lane
-    )
+    if (axis := operand.lane_axis(last)) is None:
+        return lane
+    is_flattened = len(model.axes[axis]) > 1 and model.inner == axis and model.strides[axis] > 1
+    return last if is_flattened or (operand.node.ndim == 2 and operand.sizes[lane] >= _WIDE) else lane
 
 
 def _limits(operand: Operand) -> list[Limit]:
