@@ -52,6 +52,10 @@ PROBLEMS = {
         lambda w, x, h, c: sum(recur(_gated, w / 4, [x], [h, c])),
         [(19, 38), (6, 10, 2, 19), (10, 19), (10, 19)],
     ),
+    "recurrence on a prime batch": (
+        lambda w, x, h, c: sum(recur(_gated, w / 4, [x], [h, c])),
+        [(6, 12), (3, 37, 2, 6), (37, 6), (37, 6)],
+    ),
 }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 from ranvier.core.dtypes import uint32
 from ranvier.core.graph import Node, Shape
@@ -17,9 +18,27 @@ from ranvier.passes.workspace import Workspace
 _FEWEST_ROWS, _MOST_ROWS = 4, 16  # In a block. More rows reuse each loaded weight; more blocks occupy more threads.
 
 
-def _rows_in_a_block(batch: int) -> int:
+class _Blocks(NamedTuple):
+    """`number` blocks of `rows` each, from row `first` of the batch."""
+
+    number: int
+    rows: int
+    first: int = 0
+
+    @property
+    def row(self) -> Affine:
+        return Affine(self.first, ((0, self.rows), (2, 1)))
+
+
+def _divided(batch: int) -> list[_Blocks]:
+    """Equal blocks, in an even number if possible. A batch that has none, such as 89, leaves a few rows for later."""
     sizes = [rows for rows in range(_FEWEST_ROWS, min(_MOST_ROWS, batch // 2) + 1) if batch % rows == 0]
-    return max(sizes, key=lambda rows: (batch // rows % 2 == 0, rows), default=batch)
+    if sizes or batch <= _MOST_ROWS:
+        rows = max(sizes, key=lambda rows: (batch // rows % 2 == 0, rows), default=batch)
+        return [_Blocks(batch // rows, rows)]
+    number = 2 * -(-batch // (2 * _MOST_ROWS))
+    rows, rest = divmod(batch, number)
+    return [_Blocks(number, rows), _Blocks(1, rest, batch - rest)]
 
 
 def _row_major(work: Workspace, node: Node) -> View:
@@ -38,11 +57,9 @@ def lower_recurrence(work: Workspace, node: Node, bfloat16: bool) -> None:
     results = (_history(shape, node, is_kept=(node, index) in work.histories) for index, shape in enumerate(shapes))
     [products], states, activations = grouped(results, [1, len(cell.states), len(cell.activations)])
     steps, batch, _, width = products.shape
-    rows = _rows_in_a_block(batch)
-    outer = (batch // rows, steps, rows)
 
     def member(group: View, k: int, delay: int = 0) -> View:
-        return group.remap((*outer, width), [loop(1, offset=delay), _row(rows), Affine(k, ()), loop(3)])
+        return group.remap((steps, batch, width), [loop(0, offset=delay), loop(1), Affine(k, ()), loop(2)])
 
     def members(group: View, delay: int = 0) -> list[View]:
         return [member(group, k, delay) for k in range(group.shape[2])]
@@ -81,13 +98,13 @@ def lower_recurrence(work: Workspace, node: Node, bfloat16: bool) -> None:
     for index, (part, group) in enumerate(zip(cell.activations, activations), 1 + len(states)):
         if (node, index) in work.histories:
             stores.append(store(member(group, 0), values[part]))
-    multiply = _product(work, states[0], weight, products, outer, bfloat16)
-    work.tasks.append(Sweep([*multiply, Kernel((*outer, width), stores)], fixed=2, independent=1))
+    matrix = _matrix(work, weight, bfloat16)
+    for blocks in _divided(batch):
+        shape = (blocks.number, steps, blocks.rows, width)
+        own = moved(stores, partial(View.remap, shape=shape, index=[loop(1), blocks.row, loop(3)]))
+        multiply = _product(states[0], matrix, products, blocks)
+        work.tasks.append(Sweep([*multiply, Kernel(shape, own)], fixed=2, independent=1))
     work.results[node] = [products, *states, *activations]
-
-
-def _row(rows: int) -> Affine:
-    return Affine(0, ((0, rows), (2, 1)))
 
 
 def _history(shape: Shape, node: Node, is_kept: bool) -> View:
@@ -103,20 +120,23 @@ def _history(shape: Shape, node: Node, is_kept: bool) -> View:
     )
 
 
-def _product(
-    work: Workspace, history: View, weight: Node, products: View, outer: Shape, bfloat16: bool
-) -> list[Kernel]:
-    depth, columns = weight.shape
-    places = [loop(1), _row(outer[2]), loop(3)]
-    left = history.reshape((*history.shape[:2], depth)).remap((*outer, depth), places)
-    right, packing = _row_major(work, weight), []
+def _matrix(work: Workspace, weight: Node, bfloat16: bool) -> View:
+    """The weight row by row, with two rows in one if they are to be bfloat16."""
+    (depth, columns), view = weight.shape, _row_major(work, weight)
     if bfloat16 and depth % 2 == 0:
-        depth //= 2
-        packed = allocate((outer[2], depth), uint32, (0, 1), is_private=True).expand((*outer, depth))
+        work.tasks.append(_packed(view, 0, view := allocate((depth // 2, columns), uint32, (0, 1))))
+    return view
+
+
+def _product(history: View, matrix: View, products: View, blocks: _Blocks) -> list[Kernel]:
+    (depth, columns), places = matrix.shape, [loop(1), blocks.row, loop(3)]
+    outer, length = (blocks.number, products.shape[0], blocks.rows), math.prod(history.shape[2:])
+    left, packing = history.reshape((*history.shape[:2], length)).remap((*outer, length), places), []
+    if depth < length:
+        packed = allocate((blocks.rows, depth), uint32, (0, 1), is_private=True).expand((*outer, depth))
         packing, left = [_packed(left, 3, packed)], packed
-        work.tasks.append(_packed(right, 0, right := allocate((depth, columns), uint32, (0, 1))))
     sizes = (*outer, columns, depth)
-    factors = left.remap(sizes, [loop(0), loop(1), loop(2), loop(4)]), right.remap(sizes, [loop(4), loop(3)])
+    factors = left.remap(sizes, [loop(0), loop(1), loop(2), loop(4)]), matrix.remap(sizes, [loop(4), loop(3)])
     target = products.reshape((*products.shape[:2], columns)).remap(sizes[:-1], places)
     return [*packing, Kernel(sizes[:-1], [store(target, product(*factors))], (depth,), lane=3)]
 
