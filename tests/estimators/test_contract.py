@@ -24,7 +24,8 @@ def expected_failures(estimator):
 @parametrize_with_checks(
     [NeuralClassifier(**SMALL), NeuralRegressor(**SMALL), TableEncoder()], expected_failed_checks=expected_failures
 )
-def test_scikit_learns_checks_pass(estimator, check):
+def test_scikit_learns_checks_pass(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # Without it, one check skips itself.
     check(estimator)
 
 
