@@ -52,11 +52,11 @@ def random_crop(
 
     count, channels, height, width = images.shape
     rows, columns = spare((height + 2 * border, width + 2 * border), size)
-    corners: Any = rng.integers((rows + 1) * (columns + 1), size=count)
+    tops, lefts = np.divmod(rng.integers((rows + 1) * (columns + 1), size=count), columns + 1)
     mirrored: Any = rng.random(count) < 0.5 if flip else np.zeros(count, bool)
     out, bits = np.empty((count, channels, *size), images.dtype), f"u{images.itemsize}"  # One kernel for each width.
     source, values = np.ascontiguousarray(images).view(bits), by_channel(fill, images).view(bits)
-    copy_windows(source, corners, border, mirrored, values, out.view(bits))
+    copy_windows(source, tops - border, lefts - border, mirrored, values, out.view(bits))
     return out
 
 

@@ -7,14 +7,9 @@ from ranvier.core.graph import Array
 
 
 @native_in_order
-def copy_windows(images: Array, corners: Array, border: int, mirrored: Array, fill: Array, out: Array) -> None:
-    """Fill `out` with a window of each image and its `border`, which shows the channel's `fill`.
-
-    The places where a window fits are numbered in reading order, and `corners` has one for each image.
-    """
+def copy_windows(images: Array, tops: Array, lefts: Array, mirrored: Array, fill: Array, out: Array) -> None:
+    """Fill `out` with a window of each image. Where that overhangs the image, it shows the channel's `fill`."""
     count, channels, height, width = out.shape
-    across = images.shape[3] + 2 * border - width + 1
-    tops, lefts = corners // across - border, corners % across - border
     for n in range(count):
         first = min(max(-lefts[n], 0), width)
         stop = max(min(images.shape[3] - lefts[n], width), first)
