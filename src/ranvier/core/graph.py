@@ -141,11 +141,12 @@ class Graph:
             ),
         )
 
-    def rewrite(self, rule: Callable[[Node, tuple[Node, ...]], Node]) -> Graph:
-        """Replace each node by `rule(node, its inputs as already replaced)`."""
+    def rewrite(self, rule: Callable[[Node, tuple[Node, ...]], Node | None]) -> Graph:
+        """Replace each node by `rule(node, its inputs as already replaced)`. None keeps its operation."""
         new = {node: node for node in self.inputs}
         for node in self.nodes:
-            new[node] = rule(node, tuple(new[source] for source in node.inputs))
+            inputs = tuple(new[source] for source in node.inputs)
+            new[node] = rule(node, inputs) or Node(node.primitive, *inputs, **node.attrs)
         return replace(
             self,
             outputs=tuple(new[node] for node in self.outputs),

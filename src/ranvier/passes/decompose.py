@@ -190,13 +190,13 @@ def _by_phases(node: Node, first: Node, second: Node, lanes: int) -> Node | None
 
 
 def decompose(graph: Graph, lanes: int, bfloat16: bool) -> Graph:
-    def rule(node: Node, inputs: tuple[Node, ...]) -> Node:
+    def rule(node: Node, inputs: tuple[Node, ...]) -> Node | None:
         if node.primitive in PRODUCTS and node.dtype == float32:
             # The bfloat16 instruction gains as much on a strided convolution as Winograd's method would.
             ways = () if node.primitive is MATMUL else (_by_winograd,) if bfloat16 else (_by_winograd, _by_phases)
             quicker = (way(node, inputs[0], inputs[1], lanes) for way in ways)
             return next(filter(None, quicker), None) or PRODUCTS[node.primitive](node, *inputs)
-        return _argmax(node, *inputs) if node.primitive is ARGMAX else Node(node.primitive, *inputs, **node.attrs)
+        return _argmax(node, *inputs) if node.primitive is ARGMAX else None
 
     def in_bfloat16(node: Node, inputs: tuple[Node, ...]) -> Node:
         same = Node(node.primitive, *inputs, **node.attrs)

@@ -64,12 +64,11 @@ def _added_rows(table: Node, rows: Node, values: Node) -> Node | None:
 
 
 def multiply_tables_first(graph: Graph) -> Graph:
-    def rule(node: Node, inputs: tuple[Node, ...]) -> Node:
-        better = None
+    def rule(node: Node, inputs: tuple[Node, ...]) -> Node | None:
         if node.primitive is MATMUL and node.ndim == 2:
-            better = _product(*inputs)
-        elif node.primitive is PUT and node.attrs["accumulate"] and _repeats(*inputs[:2]):
-            better = _added_rows(*inputs)
-        return better or Node(node.primitive, *inputs, **node.attrs)
+            return _product(*inputs)
+        if node.primitive is PUT and node.attrs["accumulate"] and _repeats(*inputs[:2]):
+            return _added_rows(*inputs)
+        return None
 
     return graph.rewrite(rule) if any(node.primitive in (TAKE, PUT) for node in graph.nodes) else graph

@@ -67,12 +67,9 @@ def _summed(values: Node, dims: tuple[int, ...]) -> Node | None:
 
 
 def unpool_last(graph: Graph) -> Graph:
-    def rule(node: Node, inputs: tuple[Node, ...]) -> Node:
-        better = None
+    def rule(node: Node, inputs: tuple[Node, ...]) -> Node | None:
         if node.primitive is WHERE:
-            better = _masked(*inputs)
-        elif node.primitive is SUM:
-            better = _summed(inputs[0], node.attrs["dims"])
-        return better or Node(node.primitive, *inputs, **node.attrs)
+            return _masked(*inputs)
+        return _summed(inputs[0], node.attrs["dims"]) if node.primitive is SUM else None
 
     return graph.rewrite(rule) if any(node.primitive is ARGMAX for node in graph.nodes) else graph

@@ -105,6 +105,7 @@ class Workspace:
 
 
 def _takes_last_step(reader: Node | None, source: Node) -> bool:
+    """Whether `reader` does without earlier steps. To take the only step is to take them all."""
     last = source.shape[0] - 1
     return last > 0 and reader is not None and reader.primitive is SLICE and [*reader.attrs["region"][0]] == [last]
 

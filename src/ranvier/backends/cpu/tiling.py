@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 
-from ranvier.backends.cpu.cursor import Band, vector_width
+from ranvier.backends.cpu.cursor import Band, count_tiles, vector_width
 from ranvier.backends.cpu.machine import Machine
 from ranvier.backends.cpu.prefetch import LINE
 from ranvier.passes.nests import Nest
@@ -149,9 +149,7 @@ class Tiling:
         nest, strides = self.nest, self.strides[self.vector]
         if self.lane not in self.extents or strides[self.lane] != 1 or nest.accesses[0].sweep:
             return range(0)
-        sharers = math.prod(
-            -(-nest.sizes[axis] // extent) for axis, extent in self.extents.items() if not strides[axis]
-        )
+        sharers = count_tiles(nest, {axis: extent for axis, extent in self.extents.items() if not strides[axis]})
         is_awaited = 1 < sharers <= 8 and nest.footprint(self.factors[self.vector]) > 2 * _CACHED_ELEMENTS
         width = max(LINE, self.extents[self.lane])
         return range(width, 2 * width, LINE) if is_awaited else range(0)
@@ -171,9 +169,9 @@ class Tiling:
     def _band(self) -> Band | None:
         """If the passing factor outgrows the cache, hold several tiles' worth of the other, to pass it less often."""
         held, passing = self.strides[self._held], self.strides[1 - self._held]
-        tiles = {axis: -(-self.nest.sizes[axis] // extent) for axis, extent in self.extents.items()}
-        rows = math.prod(count for axis, count in tiles.items() if held[axis] and not passing[axis])
-        columns = math.prod(count for axis, count in tiles.items() if not held[axis])
+        extents = self.extents.items()
+        rows = count_tiles(self.nest, {axis: extent for axis, extent in extents if held[axis] and not passing[axis]})
+        columns = count_tiles(self.nest, {axis: extent for axis, extent in extents if not held[axis]})
         height = _BAND_ELEMENTS * rows // self._spans[self._held]
         is_needed = self._spans[1 - self._held] > _CACHED_ELEMENTS // 2
         return Band(rows, columns, height) if is_needed and 1 < height < rows else None

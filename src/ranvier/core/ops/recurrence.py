@@ -99,7 +99,7 @@ class Cell:
         gradients, recomputed = grouped(cell.graph.outputs, counts[:2])
         kept = dict(zip(recomputed, cell.graph.inputs[cell.products + sum(groups) :]))
         graph = replace(cell.graph, outputs=tuple(gradients))
-        return replace(cell, graph=graph.rewrite(lambda node, sources: kept.get(node) or _scalar_node(node, sources)))
+        return replace(cell, graph=graph.rewrite(lambda node, _: kept.get(node)))
 
 
 def _record_cell(
@@ -122,7 +122,7 @@ def _fits_a_cell(node: Node) -> bool:
     return node.primitive.elementwise or node.primitive.name in ("literal", "expand", "reshape")
 
 
-def _scalar_node(node: Node, sources: Sequence[Node]) -> Node:
+def _scalar_node(node: Node, sources: list[Node]) -> Node:
     """`node` on new sources. Reshaping a single number changes nothing, and would not once it stands for a matrix."""
     is_arithmetic = node.primitive.elementwise or node.primitive is LITERAL
     return Node(node.primitive, *sources, **node.attrs) if is_arithmetic else sources[0]
