@@ -50,10 +50,10 @@ def _before_framing(images: Node, fill: float) -> tuple[Node, Any] | None:
 
 
 def with_pools(graph: Graph) -> Graph:
-    def rule(node: Node, inputs: tuple[Node, ...]) -> Node:
+    def rule(node: Node, inputs: tuple[Node, ...]) -> Node | None:
         found = _windows(inputs[0], node.attrs["dims"]) if node.primitive in (MAX, SUM) else None
         if found is None:
-            return Node(node.primitive, *inputs, **node.attrs)
+            return None
         (images, kernel, stride), largest = found, node.primitive is MAX
         pool = Node(POOL, images, kernel=kernel, geometry=Geometry(stride), largest=largest)
         if unframed := _before_framing(images, -np.inf if largest else 0):

@@ -74,9 +74,9 @@ class Probes:
 # These hold at every size. The compiler's own rules also drop a step that only happens to be idle at this one.
 
 
-def _without_copies(node: Node, inputs: tuple[Node, ...]) -> Node:
+def _without_copies(node: Node, inputs: tuple[Node, ...]) -> Node | None:
     is_idle = node.primitive is CLONE or (node.primitive is PERMUTE and node.ndim < 2)
-    return inputs[0] if is_idle else Node(node.primitive, *inputs, **node.attrs)
+    return inputs[0] if is_idle else None
 
 
 def _reshaped_once(node: Node, inputs: tuple[Node, ...]) -> Node:
